@@ -1,0 +1,156 @@
+package match
+
+import (
+	"errors"
+	"fmt"
+	"iter"
+	"maps"
+	"slices"
+)
+
+// ErrCrowded is wrapped by the error for a pattern that an [Index] could not
+// tell from too many others without trying them all.
+var ErrCrowded = errors.New("too many similar patterns")
+
+// An Index maps patterns to values. It files each pattern under its literal
+// prefix and then its literal suffix, so a channel is tried only against the
+// patterns that agree with it at both ends.
+//
+// The zero value is an empty index. It has no lock: Add and Remove need
+// exclusive access, and the other methods may run concurrently.
+type Index[V any] struct {
+	prefixes tree[tree[alike[V]]]
+	entries  map[string]*entry[V]
+	peak     int // the most that entries has held
+}
+
+// alike holds the patterns that have the same prefix and suffix.
+type alike[V any] []*entry[V]
+
+type entry[V any] struct {
+	pattern  *Pattern
+	value    V
+	position int // in its alike
+}
+
+// A map or a slice is reallocated once it is down to this fraction of its
+// largest size, as neither gives memory back by itself.
+const shrinkFactor = 4
+
+// Len returns the number of patterns.
+func (x *Index[V]) Len() int { return len(x.entries) }
+
+// Get returns the value of the pattern with exactly this text.
+func (x *Index[V]) Get(pattern string) (V, bool) {
+	if e, ok := x.entries[pattern]; ok {
+		return e.value, true
+	}
+	var zero V
+	return zero, false
+}
+
+// All yields every pattern and its value, in no particular order. The index
+// must not change meanwhile.
+func (x *Index[V]) All() iter.Seq2[*Pattern, V] {
+	return func(yield func(*Pattern, V) bool) {
+		for _, e := range x.entries {
+			if !yield(e.pattern, e.value) {
+				return
+			}
+		}
+	}
+}
+
+// Add sets the value of p, replacing any that it had. It refuses a new pattern
+// with an error that wraps [ErrCrowded] if maxAlike others already have the
+// same literal prefix and suffix; 0 means no limit.
+func (x *Index[V]) Add(p *Pattern, v V, maxAlike int) error {
+	if e, ok := x.entries[p.source]; ok {
+		e.value = v
+		return nil
+	}
+	group := x.prefixes.ensure(forward, p.prefix).ensure(backward, p.suffix)
+	if maxAlike > 0 && len(*group) >= maxAlike {
+		return fmt.Errorf("%w: the limit is %d distinct patterns with the same literal prefix and suffix", ErrCrowded, maxAlike)
+	}
+	e := &entry[V]{pattern: p, value: v, position: len(*group)}
+	*group = append(*group, e)
+
+	if x.entries == nil {
+		x.entries = make(map[string]*entry[V])
+	}
+	x.entries[p.source] = e
+	x.peak = max(x.peak, len(x.entries))
+	return nil
+}
+
+// Remove deletes the pattern with exactly this text, if there is one.
+func (x *Index[V]) Remove(pattern string) {
+	e, ok := x.entries[pattern]
+	if !ok {
+		return
+	}
+	if len(x.entries) == 1 {
+		*x = Index[V]{}
+		return
+	}
+
+	suffixes := x.prefixes.ensure(forward, e.pattern.prefix)
+	group := suffixes.ensure(backward, e.pattern.suffix)
+	if group.remove(e); len(*group) == 0 {
+		suffixes.remove(backward, e.pattern.suffix)
+	}
+	if suffixes.empty() {
+		x.prefixes.remove(forward, e.pattern.prefix)
+	}
+
+	delete(x.entries, pattern)
+	if len(x.entries) <= x.peak/shrinkFactor {
+		// maps.Clone would keep the capacity.
+		smaller := make(map[string]*entry[V], len(x.entries))
+		maps.Copy(smaller, x.entries)
+		x.entries, x.peak = smaller, len(smaller)
+	}
+}
+
+// Match appends to dst the value of every pattern that matches channel, in no
+// particular order. It keeps no reference to channel. Given room in dst, it
+// allocates only to match bytes outside ASCII against more than a lone star.
+func (x *Index[V]) Match(channel string, dst []V) []V {
+	for prefix, rest := &x.prefixes, channel; prefix != nil; prefix, rest = prefix.step(forward, rest) {
+		for suffix, middle := prefix.value, rest; suffix != nil; suffix, middle = suffix.step(backward, middle) {
+			if suffix.value != nil {
+				dst = suffix.value.match(middle, dst)
+			}
+		}
+	}
+	return dst
+}
+
+// match appends the values of the patterns that accept middle, which is what
+// lies between their prefix and suffix in a channel.
+func (a *alike[V]) match(middle string, dst []V) []V {
+	widened := false
+	for _, e := range *a {
+		rule := e.pattern.middle
+		if rule != nil && !widened {
+			middle, widened = widen(middle), true
+		}
+		if rule == nil || rule.Match(middle) {
+			dst = append(dst, e.value)
+		}
+	}
+	return dst
+}
+
+// remove moves the last entry into the place of e.
+func (a *alike[V]) remove(e *entry[V]) {
+	entries, last := *a, len(*a)-1
+	entries[last].position = e.position
+	entries[e.position] = entries[last]
+	entries[last] = nil
+	*a = entries[:last]
+	if last <= cap(entries)/shrinkFactor {
+		*a = slices.Clone(*a)
+	}
+}

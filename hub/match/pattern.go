@@ -1,0 +1,90 @@
+// Package match implements the glob patterns of Redis's PSUBSCRIBE, and an
+// [Index] that finds the patterns matching a channel without trying the rest.
+//
+// Patterns match bytes, not characters, and have no separators:
+//
+//	a*      "a" and then any bytes, or none
+//	a?      "a" and then one byte
+//	[abc]   one of the listed bytes; [a-c] is a range and [^a-c] its opposite
+//	\*      the byte after the backslash
+//
+// As in Redis, no pattern is malformed: the end of the pattern closes an open
+// class, and a final backslash stands for itself.
+package match
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/gobwas/glob"
+)
+
+// MaxWildcards is the most wildcards and classes that a pattern may hold. It
+// bounds the cost of a match, which grows with their number times the length
+// of the channel.
+const MaxWildcards = 64
+
+// ErrTooComplex is wrapped by the error for a pattern past [MaxWildcards].
+var ErrTooComplex = errors.New("pattern is too complex")
+
+// A Pattern is a compiled glob. It is immutable and safe for concurrent use.
+type Pattern struct {
+	source string
+
+	// A matching channel is prefix, then something that middle matches, then
+	// suffix. A nil middle is a lone star: the commonest patterns, such as
+	// "user.7.*", need no glob and share the bytes of their source.
+	prefix, suffix string
+	middle         *glob.Pattern
+}
+
+// onlyEmpty is the middle of every pattern that has no wildcard.
+var onlyEmpty = glob.MustCompile("")
+
+// Compile compiles a Redis glob. Past [MaxWildcards] it returns an error that
+// wraps [ErrTooComplex].
+func Compile(pattern string) (*Pattern, error) {
+	prefix, rest := cutLiteral(pattern)
+	p := &Pattern{source: pattern, prefix: prefix}
+
+	var middle []byte
+	for wildcards := 1; rest != ""; wildcards++ {
+		if wildcards > MaxWildcards {
+			return nil, fmt.Errorf("%w: the limit is %d wildcards and classes", ErrTooComplex, MaxWildcards)
+		}
+		// The literal after the previous wildcard was not the suffix after all.
+		middle = appendLiteral(middle, p.suffix)
+		middle, rest = appendWildcard(middle, rest)
+		p.suffix, rest = cutLiteral(rest)
+	}
+
+	switch {
+	case len(middle) == 0:
+		p.middle = onlyEmpty
+	case strings.Trim(string(middle), "*") != "":
+		var err error
+		if p.middle, err = glob.Compile(string(middle)); err != nil {
+			return nil, fmt.Errorf("translate pattern %q: %w", pattern, err)
+		}
+	}
+	return p, nil
+}
+
+// Match reports whether the pattern matches the whole of channel. It does not
+// allocate for an ASCII channel.
+func (p *Pattern) Match(channel string) bool {
+	rest, ok := strings.CutPrefix(channel, p.prefix)
+	if !ok {
+		return false
+	}
+	rest, ok = strings.CutSuffix(rest, p.suffix)
+	return ok && (p.middle == nil || p.middle.Match(widen(rest)))
+}
+
+// String returns the text that the pattern was compiled from.
+func (p *Pattern) String() string { return p.source }
+
+// Prefix returns the unescaped text before the first wildcard or class, which
+// every matching channel starts with. It is the whole name if there is none.
+func (p *Pattern) Prefix() string { return p.prefix }
