@@ -6,6 +6,8 @@ import (
 	"iter"
 	"maps"
 	"slices"
+
+	"github.com/gobwas/glob"
 )
 
 // ErrCrowded is wrapped by the error for a pattern that an [Index] could not
@@ -25,13 +27,24 @@ type Index[V any] struct {
 }
 
 // alike holds the patterns that have the same prefix and suffix.
-type alike[V any] []*entry[V]
+type alike[V any] []candidate[V]
 
+// A candidate holds all that Match reads, so that it follows no pointer to the
+// entry or the pattern: see BenchmarkIndexMatchScatteredChannels.
+type candidate[V any] struct {
+	middle *glob.Pattern
+	value  V
+	entry  *entry[V]
+}
+
+// An entry tells where a pattern is filed.
 type entry[V any] struct {
 	pattern  *Pattern
-	value    V
-	position int // in its alike
+	group    *alike[V]
+	position int
 }
+
+func (e *entry[V]) value() *V { return &(*e.group)[e.position].value }
 
 // A map or a slice is reallocated once it is down to this fraction of its
 // largest size, as neither gives memory back by itself.
@@ -43,7 +56,7 @@ func (x *Index[V]) Len() int { return len(x.entries) }
 // Get returns the value of the pattern with exactly this text.
 func (x *Index[V]) Get(pattern string) (V, bool) {
 	if e, ok := x.entries[pattern]; ok {
-		return e.value, true
+		return *e.value(), true
 	}
 	var zero V
 	return zero, false
@@ -54,7 +67,7 @@ func (x *Index[V]) Get(pattern string) (V, bool) {
 func (x *Index[V]) All() iter.Seq2[*Pattern, V] {
 	return func(yield func(*Pattern, V) bool) {
 		for _, e := range x.entries {
-			if !yield(e.pattern, e.value) {
+			if !yield(e.pattern, *e.value()) {
 				return
 			}
 		}
@@ -66,15 +79,15 @@ func (x *Index[V]) All() iter.Seq2[*Pattern, V] {
 // same literal prefix and suffix; 0 means no limit.
 func (x *Index[V]) Add(p *Pattern, v V, maxAlike int) error {
 	if e, ok := x.entries[p.source]; ok {
-		e.value = v
+		*e.value() = v
 		return nil
 	}
 	group := x.prefixes.ensure(forward, p.prefix).ensure(backward, p.suffix)
 	if maxAlike > 0 && len(*group) >= maxAlike {
 		return fmt.Errorf("%w: the limit is %d distinct patterns with the same literal prefix and suffix", ErrCrowded, maxAlike)
 	}
-	e := &entry[V]{pattern: p, value: v, position: len(*group)}
-	*group = append(*group, e)
+	e := &entry[V]{pattern: p, group: group, position: len(*group)}
+	*group = append(*group, candidate[V]{middle: p.middle, value: v, entry: e})
 
 	if x.entries == nil {
 		x.entries = make(map[string]*entry[V])
@@ -96,8 +109,7 @@ func (x *Index[V]) Remove(pattern string) {
 	}
 
 	suffixes := x.prefixes.ensure(forward, e.pattern.prefix)
-	group := suffixes.ensure(backward, e.pattern.suffix)
-	if group.remove(e); len(*group) == 0 {
+	if e.group.remove(e.position); len(*e.group) == 0 {
 		suffixes.remove(backward, e.pattern.suffix)
 	}
 	if suffixes.empty() {
@@ -131,26 +143,24 @@ func (x *Index[V]) Match(channel string, dst []V) []V {
 // lies between their prefix and suffix in a channel.
 func (a *alike[V]) match(middle string, dst []V) []V {
 	widened := false
-	for _, e := range *a {
-		rule := e.pattern.middle
-		if rule != nil && !widened {
+	for _, c := range *a {
+		if c.middle != nil && !widened {
 			middle, widened = widen(middle), true
 		}
-		if rule == nil || rule.Match(middle) {
-			dst = append(dst, e.value)
+		if c.middle == nil || c.middle.Match(middle) {
+			dst = append(dst, c.value)
 		}
 	}
 	return dst
 }
 
-// remove moves the last entry into the place of e.
-func (a *alike[V]) remove(e *entry[V]) {
-	entries, last := *a, len(*a)-1
-	entries[last].position = e.position
-	entries[e.position] = entries[last]
-	entries[last] = nil
-	*a = entries[:last]
-	if last <= cap(entries)/shrinkFactor {
+// remove moves the last candidate into position.
+func (a *alike[V]) remove(position int) {
+	group, last := *a, len(*a)-1
+	group[position] = group[last]
+	group[position].entry.position = position
+	*a = slices.Delete(group, last, last+1)
+	if last <= cap(group)/shrinkFactor {
 		*a = slices.Clone(*a)
 	}
 }

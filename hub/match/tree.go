@@ -42,9 +42,9 @@ func (d direction) join(head, tail string) string {
 // tree follows the keys that it holds now. All calls on one tree must give the
 // same direction.
 type tree[T any] struct {
-	label    string // the part of the key between the parent and this node
-	initials string // the first byte to be read of each child's label
-	children []*tree[T]
+	label    string    // the part of the key between the parent and this node
+	initials string    // the first byte to be read of each child's label
+	children []tree[T] // inline, to spare a cache miss: BenchmarkIndexMatchScatteredChannels
 	value    *T
 }
 
@@ -59,7 +59,7 @@ func (t *tree[T]) step(d direction, s string) (*tree[T], string) {
 	if i < 0 {
 		return nil, ""
 	}
-	child := t.children[i]
+	child := &t.children[i]
 	if len(s) < len(child.label) {
 		return nil, ""
 	}
@@ -79,9 +79,9 @@ func (t *tree[T]) ensure(d direction, key string) *T {
 		if i < 0 {
 			i = len(t.children)
 			t.initials += string([]byte{d.at(key, 0)})
-			t.children = append(t.children, &tree[T]{label: strings.Clone(key)})
+			t.children = append(t.children, tree[T]{label: strings.Clone(key)})
 		}
-		child := t.children[i]
+		child := &t.children[i]
 		shared := 1
 		for shared < min(len(key), len(child.label)) && d.at(key, shared) == d.at(child.label, shared) {
 			shared++
@@ -89,13 +89,13 @@ func (t *tree[T]) ensure(d direction, key string) *T {
 		if shared < len(child.label) {
 			head, tail := d.split(child.label, shared)
 			child.label = strings.Clone(tail)
-			t.children[i] = &tree[T]{
+			*child = tree[T]{
 				label:    strings.Clone(head),
 				initials: string([]byte{d.at(tail, 0)}),
-				children: []*tree[T]{child},
+				children: []tree[T]{*child},
 			}
 		}
-		t = t.children[i]
+		t = child
 		_, key = d.split(key, shared)
 	}
 	if t.value == nil {
@@ -113,14 +113,14 @@ func (t *tree[T]) remove(d direction, key string) {
 	child, rest := t.step(d, key)
 	child.remove(d, rest)
 
-	i := slices.Index(t.children, child)
 	switch {
 	case child.empty():
+		i := strings.IndexByte(t.initials, d.at(key, 0))
 		t.initials = t.initials[:i] + t.initials[i+1:]
 		t.children = slices.Concat(t.children[:i], t.children[i+1:])
 	case child.value == nil && len(child.children) == 1:
 		heir := child.children[0]
 		heir.label = d.join(child.label, heir.label)
-		t.children[i] = heir
+		*child = heir
 	}
 }
