@@ -1,0 +1,77 @@
+// Pubsub runs the server, and publishes and subscribes from a shell.
+package main
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/signal"
+	"reflect"
+	"syscall"
+	"time"
+
+	"github.com/alecthomas/kong"
+)
+
+type commands struct {
+	Publish    publishCommand    `cmd:"" help:"Publish a message, a file, or each line of standard input."`
+	Subscribe  subscribeCommand  `cmd:"" help:"Print the messages of channels as they arrive."`
+	Psubscribe psubscribeCommand `cmd:"" help:"Print the messages of every channel that matches a pattern."`
+	Channels   channelsCommand   `cmd:"" help:"List the channels that have a subscriber."`
+	Numsub     numsubCommand     `cmd:"" help:"Count the subscribers of channels."`
+	Numpat     numpatCommand     `cmd:"" help:"Count the distinct patterns in use."`
+	Version    versionCommand    `cmd:"" help:"Print the version."`
+}
+
+const (
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// The first signal asks for a clean end and a later one kills. The delay is
+	// for supervisors such as timeout(1), which send their signal twice.
+	context.AfterFunc(ctx, func() { time.AfterFunc(time.Second, stop) })
+	os.Exit(run(ctx, os.Args[1:]))
+}
+
+func run(ctx context.Context, args []string) (exitCode int) {
+	parser := kong.Must(new(commands),
+		kong.Name("pubsub"),
+		kong.Description("Redis-style publish and subscribe over gRPC."),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
+		kong.DefaultEnvars("PUBSUB"),
+		kong.KindMapper(reflect.String, kong.MapperFunc(decodeVerbatim)),
+		kong.BindTo(ctx, (*context.Context)(nil)),
+	)
+	if len(args) == 0 {
+		args = []string{"--help"}
+	}
+	command, err := parser.Parse(args)
+	if err != nil {
+		notef("%v (see --help)", err)
+		return exitUsage
+	}
+	if err := command.Run(); err != nil {
+		if errors.Is(err, context.Canceled) {
+			err = errInterrupted
+		}
+		notef("%v", err)
+		return exitFailure
+	}
+	return 0
+}
+
+var errInterrupted = errors.New("interrupted")
+
+// decodeVerbatim replaces kong's decoder of strings, which would turn the bytes
+// of a payload that is not UTF-8 into U+FFFD.
+func decodeVerbatim(ctx *kong.DecodeContext, target reflect.Value) error {
+	token, err := ctx.Scan.PopValue("string")
+	if err != nil {
+		return err
+	}
+	target.SetString(token.String())
+	return nil
+}

@@ -1,0 +1,99 @@
+package main
+
+import (
+	"context"
+	"errors"
+
+	"github.com/pubsub/pubsub/client"
+)
+
+type subscribeFlags struct {
+	connectionFlags
+	outputFlags
+}
+
+type subscribeCommand struct {
+	subscribeFlags
+	Channels []string `arg:"" name:"channel" help:"Channel names, taken literally."`
+}
+
+func (s *subscribeCommand) Run(ctx context.Context) error {
+	return s.listen(ctx, s.Channels, func(name string) (client.Topic, event) {
+		return client.Channel(name), event{Type: "subscribe", Channel: name}
+	})
+}
+
+type psubscribeCommand struct {
+	subscribeFlags
+	Patterns []string `arg:"" name:"pattern" help:"Redis globs, such as 'news.*'; quote them from the shell."`
+}
+
+func (s *psubscribeCommand) Run(ctx context.Context) error {
+	return s.listen(ctx, s.Patterns, func(name string) (client.Topic, event) {
+		return client.Pattern(name), event{Type: "psubscribe", Pattern: name}
+	})
+}
+
+// listen subscribes to names and prints events until the count is reached or
+// ctx ends. describe gives the topic of a name, and its confirmation.
+func (f *subscribeFlags) listen(ctx context.Context, names []string, describe func(string) (client.Topic, event)) error {
+	var topics []client.Topic
+	var confirmations []event
+	distinct := make(map[string]bool)
+	for _, name := range names {
+		distinct[name] = true
+		topic, confirmation := describe(name)
+		confirmation.Count = len(distinct)
+		topics, confirmations = append(topics, topic), append(confirmations, confirmation)
+	}
+	return f.withClient(func(c *client.Client) error {
+		subscription, err := c.Subscribe(ctx, topics...)
+		if err != nil {
+			return err
+		}
+		defer subscription.Close()
+
+		out := newPrinter(f.Output)
+		for _, confirmation := range confirmations {
+			out.confirmation(confirmation)
+		}
+		if err := out.flush(); err != nil {
+			return err
+		}
+		err = printMessages(ctx, subscription, out, f.Count)
+		// A failed write is both the loop's error and the flush's.
+		if flushErr := out.flush(); flushErr != nil {
+			return flushErr
+		}
+		return err
+	})
+}
+
+func printMessages(ctx context.Context, subscription *client.Subscription, out *printer, limit uint) error {
+	var printed uint
+	for message, err := range subscription.Messages(ctx) {
+		switch {
+		case err == nil:
+			out.message(message)
+			if printed++; printed == limit {
+				return nil
+			}
+			// Under load, one write carries many messages; none waits for a later one.
+			if subscription.Buffered() == 0 {
+				if err := out.flush(); err != nil {
+					return err
+				}
+			}
+		case errors.Is(err, client.ErrGap):
+			if err := out.flush(); err != nil {
+				return err
+			}
+			notef("subscribed again; %v", err)
+		case ctx.Err() != nil:
+			return nil // a signal is the usual way to stop
+		default:
+			return err
+		}
+	}
+	return nil
+}
