@@ -51,14 +51,7 @@ var ErrMalformed = errors.New("hub: malformed packed message")
 // after it. The message points into src, which must not change while it is used.
 func CutMessage(src []byte) (m Message, rest []byte, err error) {
 	r := unpacker{rest: src}
-	m.Channel = r.text()
-	m.Payload = r.bytes()
-	if count := r.length(); count > 0 {
-		m.Headers = make([]Header, count)
-		for i := range m.Headers {
-			m.Headers[i] = Header{Key: r.text(), Value: r.text()}
-		}
-	}
+	m = r.message()
 	if r.failed {
 		return Message{}, nil, ErrMalformed
 	}
@@ -73,6 +66,18 @@ func appendField[T string | []byte](dst []byte, field T) []byte {
 type unpacker struct {
 	rest   []byte
 	failed bool
+}
+
+func (r *unpacker) message() (m Message) {
+	m.Channel = r.text()
+	m.Payload = r.bytes()
+	if count := r.length(); count > 0 {
+		m.Headers = make([]Header, count)
+		for i := range m.Headers {
+			m.Headers[i] = Header{Key: r.text(), Value: r.text()}
+		}
+	}
+	return m
 }
 
 // length reads a number that cannot exceed the bytes that follow it.

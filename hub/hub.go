@@ -1,0 +1,203 @@
+package hub
+
+import (
+	"cmp"
+	"hash/maphash"
+	"iter"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/pubsub/pubsub/hub/match"
+)
+
+// Defaults for the fields of [Options].
+const (
+	DefaultBufferBytes      = 32 << 20
+	DefaultTotalBufferBytes = 1 << 30
+	DefaultSlowGrace        = 5 * time.Second
+	DefaultMaxSubscriptions = 100_000
+	DefaultMaxAlikePatterns = 1_000
+)
+
+// Options are a hub's limits. A zero field takes its default.
+type Options struct {
+	// BufferBytes is the most that may wait for one subscriber.
+	BufferBytes int
+	// TotalBufferBytes is the memory of all mailboxes together, shared bytes
+	// counted once. Past it, the subscriber that is furthest behind is cut.
+	TotalBufferBytes int64
+	// SlowGrace is the most waiting that one subscriber may cause, and one
+	// publisher may suffer, in any minute. If negative, nobody waits.
+	SlowGrace time.Duration
+	// MaxSubscriptions is the most channels plus patterns of one subscriber.
+	MaxSubscriptions int
+	// MaxAlikePatterns is the most distinct patterns with the same literal prefix
+	// and suffix. The index cannot tell those apart, so a publish tries each.
+	MaxAlikePatterns int
+}
+
+const stripeCount = 256
+
+// A Hub connects publishers to subscribers. It is safe for concurrent use.
+type Hub struct {
+	options Options
+	seed    maphash.Seed
+	epoch   time.Time
+
+	// What every publish reads and few change.
+	patternCount atomic.Int32
+	behind       atomic.Int32 // mailboxes at lagBehind
+	overfull     atomic.Bool  // buffered has passed its limit since the last shed
+
+	stripes [stripeCount]stripe
+
+	patternsMu sync.RWMutex
+	patterns   match.Index[*audience]
+
+	subscribersMu sync.Mutex
+	subscribers   map[*Subscriber]struct{}
+
+	shedding sync.Mutex
+	buffered atomic.Int64
+	paced    atomic.Int64 // nanoseconds
+}
+
+type stripe struct {
+	mu       sync.RWMutex
+	channels table[string, *audience]
+
+	_ [88]byte // keeps neighbouring locks off each other's cache lines
+}
+
+// New returns an empty hub.
+func New(options Options) *Hub {
+	options.BufferBytes = cmp.Or(options.BufferBytes, DefaultBufferBytes)
+	options.TotalBufferBytes = cmp.Or(options.TotalBufferBytes, DefaultTotalBufferBytes)
+	options.SlowGrace = cmp.Or(options.SlowGrace, DefaultSlowGrace)
+	options.MaxSubscriptions = cmp.Or(options.MaxSubscriptions, DefaultMaxSubscriptions)
+	options.MaxAlikePatterns = cmp.Or(options.MaxAlikePatterns, DefaultMaxAlikePatterns)
+	return &Hub{
+		options:     options,
+		seed:        maphash.MakeSeed(),
+		epoch:       time.Now(),
+		subscribers: map[*Subscriber]struct{}{},
+	}
+}
+
+func (h *Hub) stripe(channel string) *stripe {
+	return &h.stripes[maphash.String(h.seed, channel)%stripeCount]
+}
+
+// lockOf returns the lock that guards a name's audience.
+func (h *Hub) lockOf(kind Kind, name string) *sync.RWMutex {
+	if kind == Pattern {
+		return &h.patternsMu
+	}
+	return &h.stripe(name).mu
+}
+
+// findOrAddAudience takes a channel's name, or a pattern's with its compiled form.
+// The caller holds the name's lock.
+func (h *Hub) findOrAddAudience(name string, pattern *match.Pattern) (*audience, error) {
+	if pattern == nil {
+		channels := &h.stripe(name).channels
+		a := channels.entries[name]
+		if a == nil {
+			a = &audience{name: name}
+			channels.put(name, a)
+		}
+		return a, nil
+	}
+	a, found := h.patterns.Get(name)
+	if !found {
+		a = &audience{name: name, pattern: name}
+		if err := h.patterns.Add(pattern, a, h.options.MaxAlikePatterns); err != nil {
+			return nil, err
+		}
+		h.patternCount.Add(1)
+	}
+	return a, nil
+}
+
+// removeAudience forgets a name. The caller holds its lock.
+func (h *Hub) removeAudience(kind Kind, name string) {
+	if kind == Channel {
+		h.stripe(name).channels.delete(name)
+		return
+	}
+	h.patterns.Remove(name)
+	h.patternCount.Add(-1)
+}
+
+// now reads the monotonic clock.
+func (h *Hub) now() time.Duration { return time.Since(h.epoch) }
+
+func (h *Hub) allSubscribers() []*Subscriber {
+	h.subscribersMu.Lock()
+	defer h.subscribersMu.Unlock()
+	return slices.Collect(maps.Keys(h.subscribers))
+}
+
+// Names yields each channel, or each pattern, that has a subscriber, with the
+// number of its subscribers, in no order. No lock is held in the loop's body.
+func (h *Hub) Names(kind Kind) iter.Seq2[string, int] {
+	type entry struct {
+		name        string
+		subscribers int
+	}
+	return func(yield func(string, int) bool) {
+		var entries []entry
+		flush := func() bool {
+			for _, e := range entries {
+				if !yield(e.name, e.subscribers) {
+					return false
+				}
+			}
+			entries = entries[:0]
+			return true
+		}
+		if kind == Pattern {
+			h.patternsMu.RLock()
+			for _, a := range h.patterns.All() {
+				entries = append(entries, entry{a.name, a.size})
+			}
+			h.patternsMu.RUnlock()
+			flush()
+			return
+		}
+		for i := range h.stripes {
+			stripe := &h.stripes[i]
+			stripe.mu.RLock()
+			for name, a := range stripe.channels.entries {
+				entries = append(entries, entry{name, a.size})
+			}
+			stripe.mu.RUnlock()
+			if !flush() {
+				return
+			}
+		}
+	}
+}
+
+// CountSubscribers counts the subscribers of a channel, patterns left aside.
+func (h *Hub) CountSubscribers(channel string) int {
+	stripe := h.stripe(channel)
+	stripe.mu.RLock()
+	defer stripe.mu.RUnlock()
+	if a := stripe.channels.entries[channel]; a != nil {
+		return a.size
+	}
+	return 0
+}
+
+// CountPatterns counts the distinct patterns that have a subscriber.
+func (h *Hub) CountPatterns() int { return int(h.patternCount.Load()) }
+
+// Buffered is the memory that mailboxes hold now, in bytes.
+func (h *Hub) Buffered() int64 { return h.buffered.Load() }
+
+// Paced is the time that publishers have spent waiting for subscribers.
+func (h *Hub) Paced() time.Duration { return time.Duration(h.paced.Load()) }
