@@ -14,6 +14,7 @@ import (
 )
 
 type commands struct {
+	Serve      serveCommand      `cmd:"" help:"Run the server."`
 	Publish    publishCommand    `cmd:"" help:"Publish a message, a file, or each line of standard input."`
 	Subscribe  subscribeCommand  `cmd:"" help:"Print the messages of channels as they arrive."`
 	Psubscribe psubscribeCommand `cmd:"" help:"Print the messages of every channel that matches a pattern."`
@@ -42,6 +43,7 @@ func run(ctx context.Context, args []string) (exitCode int) {
 		kong.Description("Redis-style publish and subscribe over gRPC."),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
 		kong.DefaultEnvars("PUBSUB"),
+		limitDefaults(),
 		kong.KindMapper(reflect.String, kong.MapperFunc(decodeVerbatim)),
 		kong.BindTo(ctx, (*context.Context)(nil)),
 	)

@@ -2,7 +2,6 @@ package wire
 
 import (
 	"errors"
-	"math/bits"
 	"unsafe"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -84,9 +83,10 @@ func (f *fields) text() string {
 }
 
 // fieldSize is the size of a field with a one-byte tag and length bytes of value.
-func fieldSize(length int) int {
-	return 1 + (bits.Len(uint(length)|1)+6)/7 + length
-}
+func fieldSize(length int) int { return varintFieldSize(uint64(length)) + length }
+
+// varintFieldSize is the size of what appendVarint appends.
+func varintFieldSize(number uint64) int { return 1 + protowire.SizeVarint(number) }
 
 // appendVarint appends a one-byte tag and a number: a value, or the length of
 // the value that follows.

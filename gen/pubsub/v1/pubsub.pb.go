@@ -556,7 +556,10 @@ func (*SubscribeRequest_Ping) isSubscribeRequest_Command() {}
 type ChannelList struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Taken literally.
-	Channels      []string `protobuf:"bytes,1,rep,name=channels,proto3" json:"channels,omitempty"`
+	Channels []string `protobuf:"bytes,1,rep,name=channels,proto3" json:"channels,omitempty"`
+	// With `subscribe`: the streams that hold a channel under the same group
+	// share its messages, each message going to one of them.
+	Group         string `protobuf:"bytes,2,opt,name=group,proto3" json:"group,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -598,11 +601,20 @@ func (x *ChannelList) GetChannels() []string {
 	return nil
 }
 
+func (x *ChannelList) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
+}
+
 // Patterns in Redis's glob syntax: `*`, `?`, `[a-z]`, `[^a]` and `\`.
 type PatternList struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Matched against the whole channel name, byte by byte.
-	Patterns      []string `protobuf:"bytes,1,rep,name=patterns,proto3" json:"patterns,omitempty"`
+	Patterns []string `protobuf:"bytes,1,rep,name=patterns,proto3" json:"patterns,omitempty"`
+	// With `psubscribe`: as `ChannelList.group`.
+	Group         string `protobuf:"bytes,2,opt,name=group,proto3" json:"group,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -642,6 +654,13 @@ func (x *PatternList) GetPatterns() []string {
 		return x.Patterns
 	}
 	return nil
+}
+
+func (x *PatternList) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
 }
 
 // A ping, and the pong that echoes it.
@@ -1566,11 +1585,13 @@ const file_pubsub_v1_pubsub_proto_rawDesc = "" +
 	"\fpunsubscribe\x18\x04 \x01(\v2\x16.pubsub.v1.PatternListH\x00R\fpunsubscribe\x12%\n" +
 	"\x04ping\x18\x05 \x01(\v2\x0f.pubsub.v1.PingH\x00R\x04ping\x12\x12\n" +
 	"\x04text\x18\x0f \x01(\bR\x04textB\t\n" +
-	"\acommand\")\n" +
+	"\acommand\"?\n" +
 	"\vChannelList\x12\x1a\n" +
-	"\bchannels\x18\x01 \x03(\tR\bchannels\")\n" +
+	"\bchannels\x18\x01 \x03(\tR\bchannels\x12\x14\n" +
+	"\x05group\x18\x02 \x01(\tR\x05group\"?\n" +
 	"\vPatternList\x12\x1a\n" +
-	"\bpatterns\x18\x01 \x03(\tR\bpatterns\"\x1c\n" +
+	"\bpatterns\x18\x01 \x03(\tR\bpatterns\x12\x14\n" +
+	"\x05group\x18\x02 \x01(\tR\x05group\"\x1c\n" +
 	"\x04Ping\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\"=\n" +
 	"\x11SubscribeResponse\x12(\n" +

@@ -1,0 +1,102 @@
+package wire
+
+import (
+	"sync/atomic"
+
+	"google.golang.org/grpc/mem"
+
+	"github.com/pubsub/pubsub/hub"
+)
+
+// The fields of SubscribeResponse, Event, ChannelCount and PatternCount.
+const (
+	responseEvent = 1<<3 | bytesField
+
+	eventMessage      = 1<<3 | bytesField
+	eventPmessage     = 2<<3 | bytesField
+	eventSubscribe    = 3<<3 | bytesField
+	eventUnsubscribe  = 4<<3 | bytesField
+	eventPsubscribe   = 5<<3 | bytesField
+	eventPunsubscribe = 6<<3 | bytesField
+
+	countName  = 1<<3 | bytesField
+	countValue = 2<<3 | varintField
+)
+
+// Events is the [hub.Encoder] of a Subscribe stream. Repeated fields concatenate,
+// so any run of its events is a SubscribeResponse.
+type Events struct {
+	// Text puts a payload that is valid UTF-8 in Message.text.
+	Text bool
+}
+
+// AppendMessages implements [hub.Encoder].
+func (e Events) AppendMessages(dst []byte, pattern string, messages []hub.Message) []byte {
+	kind := eventMessage
+	if pattern != "" {
+		kind = eventPmessage
+	}
+	for i := range messages {
+		dst = appendEventHead(dst, kind, messageSize(&messages[i], pattern))
+		dst = appendMessage(dst, &messages[i], pattern, e.Text)
+	}
+	return dst
+}
+
+var confirmationKinds = [...]map[bool]tag{
+	hub.Channel: {true: eventSubscribe, false: eventUnsubscribe},
+	hub.Pattern: {true: eventPsubscribe, false: eventPunsubscribe},
+}
+
+// AppendConfirmation implements [hub.Encoder].
+func (Events) AppendConfirmation(dst []byte, c hub.Confirmation) []byte {
+	size := fieldSize(len(c.Name)) + varintFieldSize(uint64(c.Count))
+	dst = appendEventHead(dst, confirmationKinds[c.Kind][c.Subscribed], size)
+	return appendVarint(appendField(dst, countName, c.Name), countValue, uint64(c.Count))
+}
+
+func appendEventHead(dst []byte, kind tag, size int) []byte {
+	return appendVarint(appendVarint(dst, responseEvent, uint64(fieldSize(size))), kind, uint64(size))
+}
+
+// A Response is a SubscribeResponse made of chunks from a mailbox, which go to
+// the transport uncopied. With no chunk it is a heartbeat. Send it once.
+type Response struct {
+	Chunks []*hub.Chunk
+	// Unsent includes the chunks' bytes for as long as the transport holds them.
+	Unsent *atomic.Int64
+
+	size int64
+	last []byte
+}
+
+// MarshalWire implements [Marshaler].
+func (r *Response) MarshalWire() mem.BufferSlice {
+	if len(r.Chunks) == 0 {
+		return nil
+	}
+	buffers := make(mem.BufferSlice, len(r.Chunks))
+	for i, chunk := range r.Chunks {
+		r.last = chunk.Bytes()
+		r.size += int64(len(r.last))
+		if i < len(buffers)-1 {
+			buffers[i] = mem.SliceBuffer(r.last)
+		}
+	}
+	r.Unsent.Add(r.size)
+	// The transport frees buffers in order, so the last one speaks for all.
+	buffers[len(buffers)-1] = mem.NewBuffer(&r.last, (*sentResponse)(r))
+	return buffers
+}
+
+// A sentResponse poses as the pool of its last buffer, to learn when that is freed.
+type sentResponse Response
+
+func (*sentResponse) Get(length int) *[]byte { return Pool{}.Get(length) }
+
+func (r *sentResponse) Put(*[]byte) {
+	for _, chunk := range r.Chunks {
+		chunk.Release()
+	}
+	r.Unsent.Add(-r.size)
+}

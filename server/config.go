@@ -1,0 +1,108 @@
+package server
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/pubsub/pubsub/hub"
+)
+
+// Config is a server's settings. Start from [DefaultConfig].
+type Config struct {
+	// Logger receives the server's log.
+	Logger *slog.Logger
+
+	// MaxPayloadBytes limits one message's payload.
+	MaxPayloadBytes int
+	// MaxHeaders limits the number of one message's headers.
+	MaxHeaders int
+	// MaxHeaderBytes limits the keys and values of one message's headers together.
+	MaxHeaderBytes int
+	// MaxRequestBytes limits one request.
+	MaxRequestBytes int
+	// MaxRequestItems limits the messages, names or acks in one request.
+	MaxRequestItems int
+	// MaxSubscriptions limits the channels plus patterns of one stream.
+	MaxSubscriptions int
+	// MaxAlikePatterns limits the distinct patterns, on the whole server, that
+	// have the same literal prefix and suffix.
+	MaxAlikePatterns int
+	// MaxStreams limits the calls under way on one connection.
+	MaxStreams int
+	// BufferBytes limits what may wait for one subscriber.
+	BufferBytes int
+	// TotalBufferBytes limits the memory of all subscribers' buffers together.
+	TotalBufferBytes int64
+
+	// SlowGrace limits the waiting that one subscriber may cause, and one publisher
+	// may suffer, in a minute. If it is zero, publishers never wait.
+	SlowGrace time.Duration
+	// Heartbeat is how long a stream may be quiet before it gets an empty response.
+	Heartbeat time.Duration
+}
+
+// DefaultConfig returns the settings that `pubsub serve` starts from.
+func DefaultConfig() Config {
+	return Config{
+		Logger:           slog.Default(),
+		MaxPayloadBytes:  1 << 20,
+		MaxHeaders:       64,
+		MaxHeaderBytes:   16 << 10,
+		MaxRequestBytes:  clientLimitBytes,
+		MaxRequestItems:  1 << 16,
+		MaxSubscriptions: hub.DefaultMaxSubscriptions,
+		MaxAlikePatterns: hub.DefaultMaxAlikePatterns,
+		MaxStreams:       10_000,
+		BufferBytes:      hub.DefaultBufferBytes,
+		TotalBufferBytes: hub.DefaultTotalBufferBytes,
+		SlowGrace:        hub.DefaultSlowGrace,
+		Heartbeat:        30 * time.Second,
+	}
+}
+
+const (
+	// clientLimitBytes is the most that a gRPC client receives by default.
+	clientLimitBytes = 4 << 20
+	// envelopeBytes covers an event's names and framing, and a dead letter's headers.
+	envelopeBytes = 8 << 10
+)
+
+// validate refuses settings under which a legal message could not be delivered.
+func (c *Config) validate() error {
+	for _, limit := range []struct {
+		name  string
+		value int64
+	}{
+		{"payload size", int64(c.MaxPayloadBytes)},
+		{"number of headers", int64(c.MaxHeaders)},
+		{"size of headers", int64(c.MaxHeaderBytes)},
+		{"items in a request", int64(c.MaxRequestItems)},
+		{"subscriptions of a stream", int64(c.MaxSubscriptions)},
+		{"alike patterns", int64(c.MaxAlikePatterns)},
+		{"streams of a connection", int64(c.MaxStreams)},
+	} {
+		if limit.value < 1 || limit.value > 1<<30 {
+			return fmt.Errorf("the limit on %s is %d; it must be from 1 to %d", limit.name, limit.value, 1<<30)
+		}
+	}
+	largest := c.MaxPayloadBytes + c.MaxHeaderBytes + 12*c.MaxHeaders + envelopeBytes
+	switch {
+	case c.Logger == nil:
+		return errors.New("the logger is nil")
+	case c.SlowGrace < 0:
+		return fmt.Errorf("the slow grace, %s, is negative", c.SlowGrace)
+	case c.Heartbeat <= 0:
+		return fmt.Errorf("the heartbeat, %s, is not positive", c.Heartbeat)
+	case largest > clientLimitBytes:
+		return fmt.Errorf("the payload and header limits allow a message of %d bytes, but gRPC clients read at most %d", largest, clientLimitBytes)
+	case largest > c.MaxRequestBytes:
+		return fmt.Errorf("a request, limited to %d bytes, must hold the largest message, of %d", c.MaxRequestBytes, largest)
+	case largest > c.BufferBytes/2:
+		return fmt.Errorf("a subscriber's buffer, of %d bytes, must hold two of the largest message, of %d each", c.BufferBytes, largest)
+	case int64(c.BufferBytes) > c.TotalBufferBytes:
+		return fmt.Errorf("all buffers together, %d bytes, must hold one subscriber's, of %d", c.TotalBufferBytes, c.BufferBytes)
+	}
+	return nil
+}

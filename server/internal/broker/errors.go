@@ -1,0 +1,71 @@
+package broker
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/pubsub/pubsub/hub"
+	"github.com/pubsub/pubsub/hub/match"
+)
+
+// A Reason is the kind of a refusal, named as in the contract.
+type Reason string
+
+// The reasons.
+const (
+	Invalid         Reason = "REASON_INVALID"
+	TooLarge        Reason = "REASON_TOO_LARGE"
+	LimitReached    Reason = "REASON_LIMIT_REACHED"
+	SlowConsumer    Reason = "REASON_SLOW_CONSUMER"
+	ShuttingDown    Reason = "REASON_SHUTTING_DOWN"
+	Unauthenticated Reason = "REASON_UNAUTHENTICATED"
+	Denied          Reason = "REASON_DENIED"
+	BacklogFull     Reason = "REASON_BACKLOG_FULL"
+	NotFound        Reason = "REASON_NOT_FOUND"
+	Conflict        Reason = "REASON_CONFLICT"
+	Replaced        Reason = "REASON_REPLACED"
+	Unavailable     Reason = "REASON_UNAVAILABLE"
+)
+
+// An Error is a refusal, or the end of a session, as a client is told of it.
+type Error struct {
+	Reason Reason
+	// Detail names the cause and the limit. It quotes any text of a client's.
+	Detail string
+}
+
+func (e *Error) Error() string { return e.Detail }
+
+// Errorf returns an [*Error].
+func Errorf(reason Reason, format string, args ...any) *Error {
+	return &Error{Reason: reason, Detail: fmt.Sprintf(format, args...)}
+}
+
+// ErrShuttingDown ends sessions, and refuses work, after Shutdown.
+var ErrShuttingDown = Errorf(ShuttingDown, "the server is shutting down; reconnect")
+
+// reasons classifies the errors of the packages behind the broker.
+var reasons = []struct {
+	cause  error
+	reason Reason
+}{
+	{hub.ErrSlowConsumer, SlowConsumer},
+	{hub.ErrTooManySubscriptions, LimitReached},
+	{hub.ErrGroupConflict, Conflict},
+	{match.ErrTooComplex, TooLarge},
+	{match.ErrCrowded, LimitReached},
+}
+
+// AsError gives any error of the broker's methods its reason. It returns nil for
+// one that is no refusal, such as the caller's own cancellation.
+func AsError(err error) *Error {
+	if refusal, ok := errors.AsType[*Error](err); ok {
+		return refusal
+	}
+	for _, r := range reasons {
+		if errors.Is(err, r.cause) {
+			return &Error{Reason: r.reason, Detail: err.Error()}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,117 @@
+package grpcapi
+
+import (
+	"context"
+	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/peer"
+
+	"github.com/pubsub/pubsub/server/internal/broker"
+)
+
+const (
+	// abandonAfter is how long an ended stream's last bytes may go unread before
+	// they count against maxAbandonedBytes.
+	abandonAfter      = time.Second
+	maxAbandonedBytes = 16 << 20
+	// streamOverheadBytes is what a stream holds beside its unsent bytes.
+	streamOverheadBytes = 32 << 10
+)
+
+// A handshaker gives each connection its state, as the AuthInfo of its peer.
+// Wrapping the net.Conn would turn off TCP_USER_TIMEOUT and read-buffer pooling,
+// and a stats handler would slow every call.
+type handshaker struct {
+	credentials.TransportCredentials
+	server *Server
+}
+
+func (h handshaker) ServerHandshake(socket net.Conn) (net.Conn, credentials.AuthInfo, error) {
+	// gRPC's Stop waits for a silent client's greeting unless the socket is closed.
+	unwatch := context.AfterFunc(h.server.open, func() { _ = socket.Close() })
+	time.AfterFunc(handshakeTimeout, func() { unwatch() })
+
+	conn, info, err := h.TransportCredentials.ServerHandshake(socket)
+	if err != nil {
+		return nil, nil, err
+	}
+	return conn, &connection{
+		AuthInfo:  info,
+		server:    h.server,
+		socket:    socket,
+		address:   socket.RemoteAddr().String(),
+		publisher: h.server.broker.NewPublisher(),
+	}, nil
+}
+
+func (h handshaker) Clone() credentials.TransportCredentials {
+	return handshaker{h.TransportCredentials.Clone(), h.server}
+}
+
+// A connection is what the calls on one socket share.
+type connection struct {
+	credentials.AuthInfo
+	server    *Server
+	socket    net.Conn
+	address   string
+	publisher *broker.Publisher // of its unary calls
+	calls     atomic.Int32
+
+	mu        sync.Mutex
+	abandoned []*atomic.Int64 // the unsent bytes of streams that have ended
+}
+
+func connectionOf(ctx context.Context) *connection {
+	p, _ := peer.FromContext(ctx)
+	return p.AuthInfo.(*connection)
+}
+
+func callerOf(ctx context.Context) broker.Caller {
+	caller := broker.Caller{Address: connectionOf(ctx).address}
+	for _, key := range []string{"pubsub-client", "user-agent"} {
+		if values := metadata.ValueFromIncomingContext(ctx, key); len(values) > 0 {
+			caller.Client = broker.Shorten(values[0])
+			break
+		}
+	}
+	return caller
+}
+
+// enter admits a call, which must then leave.
+func (c *connection) enter() error {
+	if limit := c.server.config.MaxStreams; int(c.calls.Add(1)) > limit {
+		c.leave()
+		return broker.Errorf(broker.LimitReached, "too many streams on this connection; the limit is %d", limit)
+	}
+	return nil
+}
+
+func (c *connection) leave() { c.calls.Add(-1) }
+
+// abandon keeps watch on a stream that has ended. The transport holds its bytes
+// until the client reads them or the connection closes, so a client that leaves
+// too many unread loses the connection.
+func (c *connection) abandon(unsent *atomic.Int64) {
+	if unsent.Load() == 0 {
+		return
+	}
+	time.AfterFunc(abandonAfter, func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.abandoned = slices.DeleteFunc(append(c.abandoned, unsent), func(n *atomic.Int64) bool { return n.Load() == 0 })
+		var held int64
+		for _, n := range c.abandoned {
+			held += n.Load() + streamOverheadBytes
+		}
+		if held > maxAbandonedBytes && c.socket.Close() == nil {
+			c.server.config.Logger.Warn("closed a connection that left ended streams unread",
+				"address", c.address, "streams", len(c.abandoned), "bytes", held, "limit", maxAbandonedBytes)
+		}
+	})
+}

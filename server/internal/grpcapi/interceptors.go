@@ -1,0 +1,125 @@
+package grpcapi
+
+import (
+	"context"
+	"log/slog"
+	"runtime/debug"
+	"slices"
+	"strings"
+
+	"github.com/grpc-ecosystem/go-grpc-middleware/v2/interceptors/logging"
+	"github.com/grpc-ecosystem/go-grpc-middleware/v2/interceptors/recovery"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	pubsubv1 "github.com/pubsub/pubsub/gen/pubsub/v1"
+	"github.com/pubsub/pubsub/internal/wire"
+)
+
+// interceptors lists the middleware, outermost first.
+func (s *Server) interceptors() []grpc.ServerOption {
+	recoverWith := recovery.WithRecoveryHandler(s.recovered)
+	logUnary, logStream := s.logging()
+	return []grpc.ServerOption{
+		grpc.ChainUnaryInterceptor(logUnary, admitUnary, recovery.UnaryServerInterceptor(recoverWith)),
+		grpc.ChainStreamInterceptor(logStream, admitStream, recovery.StreamServerInterceptor(recoverWith)),
+	}
+}
+
+func (s *Server) recovered(value any) error {
+	s.config.Logger.Error("recovered from a panic", "panic", value, "stack", string(debug.Stack()))
+	return status.Error(codes.Internal, "internal error; see the server's log")
+}
+
+// admit runs a call within its connection's limit, and gives it its status.
+func admit(ctx context.Context, call func() error) error {
+	c := connectionOf(ctx)
+	if err := c.enter(); err != nil {
+		return finish(ctx, err)
+	}
+	defer c.leave()
+	return finish(ctx, call())
+}
+
+func admitUnary(ctx context.Context, request any, _ *grpc.UnaryServerInfo, next grpc.UnaryHandler) (response any, err error) {
+	err = admit(ctx, func() error {
+		response, err = next(ctx, request)
+		return err
+	})
+	return response, err
+}
+
+func admitStream(service any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, next grpc.StreamHandler) error {
+	return admit(stream.Context(), func() error { return next(service, stream) })
+}
+
+// logging logs each call as it ends, and never a payload. Below debug level,
+// routine calls skip the middleware, which costs more than a publish, and go
+// through it afterwards only if they failed.
+func (s *Server) logging() (grpc.UnaryServerInterceptor, grpc.StreamServerInterceptor) {
+	logger := logging.LoggerFunc(func(ctx context.Context, level logging.Level, message string, fields ...any) {
+		s.config.Logger.Log(ctx, slog.Level(level), message, fields...)
+	})
+	options := []logging.Option{
+		logging.WithLogOnEvents(logging.FinishCall),
+		logging.WithDisableLoggingFields(logging.SystemTag[0], logging.ComponentFieldKey, logging.MethodTypeFieldKey),
+	}
+	logUnary, logStream := logging.UnaryServerInterceptor(logger, options...), logging.StreamServerInterceptor(logger, options...)
+	skips := func(ctx context.Context, method string) bool {
+		routine := strings.HasPrefix(method, pubsubv1.PubSub_Publish_FullMethodName) || strings.HasPrefix(method, "/grpc.")
+		return routine && !s.config.Logger.Enabled(ctx, slog.LevelDebug) ||
+			!s.config.Logger.Enabled(ctx, slog.LevelError)
+	}
+	failed := func(err error) bool { return err != nil && status.Code(err) != codes.Canceled }
+
+	unary := func(ctx context.Context, request any, info *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
+		if !skips(ctx, info.FullMethod) {
+			return logUnary(ctx, request, info, next)
+		}
+		response, err := next(ctx, request)
+		if failed(err) {
+			return logUnary(ctx, request, info, func(context.Context, any) (any, error) { return nil, err })
+		}
+		return response, err
+	}
+	stream := func(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, next grpc.StreamHandler) error {
+		if !skips(stream.Context(), info.FullMethod) {
+			return logStream(service, stream, info, next)
+		}
+		err := next(service, stream)
+		if failed(err) {
+			return logStream(service, stream, info, func(any, grpc.ServerStream) error { return err })
+		}
+		return err
+	}
+	return unary, stream
+}
+
+// guard makes a service's unary methods decode with decode. No interceptor can:
+// they run after decoding.
+func (s *Server) guard(service grpc.ServiceDesc) *grpc.ServiceDesc {
+	service.Methods = slices.Clone(service.Methods)
+	for i, method := range service.Methods {
+		service.Methods[i].Handler = func(impl any, ctx context.Context, receive func(any) error, chain grpc.UnaryServerInterceptor) (any, error) {
+			return method.Handler(impl, ctx, func(request any) error {
+				return finish(ctx, s.decode(receive, request.(proto.Message)))
+			}, chain)
+		}
+	}
+	return &service
+}
+
+// decode receives a generated message, and refuses one that is malformed or holds
+// too many items.
+func (s *Server) decode(receive func(any) error, message proto.Message) error {
+	request := wire.Request{Message: message, MaxItems: s.config.MaxRequestItems}
+	if err := receive(&request); err != nil {
+		return err
+	}
+	if request.Err != nil {
+		return unreadable(request.Err)
+	}
+	return nil
+}

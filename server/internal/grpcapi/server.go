@@ -1,0 +1,135 @@
+// Package grpcapi serves the broker over gRPC.
+package grpcapi
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/experimental"
+	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/reflection"
+
+	pubsubv1 "github.com/pubsub/pubsub/gen/pubsub/v1"
+	"github.com/pubsub/pubsub/internal/wire"
+	"github.com/pubsub/pubsub/server/internal/broker"
+)
+
+const (
+	// A client that has vanished is dropped within these two together.
+	pingAfter   = 25 * time.Second
+	pingTimeout = 25 * time.Second
+	// Half of the second that clients are promised, since their pings jitter.
+	minClientPing = 500 * time.Millisecond
+
+	handshakeTimeout = 10 * time.Second
+	maxMetadataBytes = 64 << 10
+
+	// Large buffers and fixed windows pay in every core benchmark. A connection
+	// holds the buffers only while it has bytes to move.
+	socketBufferBytes = 256 << 10
+	streamWindowBytes = 1 << 20
+	connWindowBytes   = 16 << 20
+	// Workers keep their grown stacks, which unary calls would otherwise regrow.
+	streamWorkers = 128
+)
+
+// Config is the settings of the gRPC server, all of which must be set.
+type Config struct {
+	MaxRequestBytes int
+	MaxRequestItems int
+	MaxStreams      int
+	Heartbeat       time.Duration
+	Logger          *slog.Logger
+}
+
+// A Server is the gRPC services, with health and reflection.
+type Server struct {
+	config Config
+	broker *broker.Broker
+	grpc   *grpc.Server
+	health *healthService
+
+	// A stream's reader can only be unblocked by its handler's return, so the
+	// server owns it.
+	readers sync.WaitGroup
+	open    context.Context // until Close
+	close   context.CancelFunc
+}
+
+// New returns a server for b.
+func New(b *broker.Broker, config Config) *Server {
+	s := &Server{config: config, broker: b}
+	s.open, s.close = context.WithCancel(context.Background())
+	s.grpc = grpc.NewServer(append(s.interceptors(),
+		grpc.Creds(handshaker{insecure.NewCredentials(), s}),
+		grpc.ForceServerCodecV2(wire.Codec{}),
+		experimental.BufferPool(wire.Pool{}),
+		grpc.ReadBufferSize(socketBufferBytes),
+		grpc.WriteBufferSize(socketBufferBytes),
+		grpc.StaticStreamWindowSize(streamWindowBytes),
+		grpc.StaticConnWindowSize(connWindowBytes),
+		grpc.NumStreamWorkers(streamWorkers),
+		grpc.MaxRecvMsgSize(config.MaxRequestBytes),
+		grpc.MaxHeaderListSize(maxMetadataBytes),
+		// Clients wait in silence at HTTP/2's limit, so ours, which refuses, is lower.
+		grpc.MaxConcurrentStreams(uint32(2*config.MaxStreams+100)),
+		grpc.ConnectionTimeout(handshakeTimeout),
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: pingAfter, Timeout: pingTimeout}),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: minClientPing, PermitWithoutStream: true}),
+		grpc.WaitForHandlers(true),
+	)...)
+	s.grpc.RegisterService(s.guard(pubsubv1.PubSub_ServiceDesc), &pubSubService{Server: s})
+	s.health = newHealthService(b, s.grpc)
+	grpc_health_v1.RegisterHealthServer(s.grpc, s.health)
+	reflection.Register(s.grpc)
+	return s
+}
+
+// Serve accepts connections until the server stops.
+func (s *Server) Serve(listener net.Listener) error {
+	if err := s.grpc.Serve(listener); !errors.Is(err, grpc.ErrServerStopped) {
+		return err
+	}
+	return nil
+}
+
+// Shutdown, called after the broker's, waits for streams to send what they hold.
+// When ctx ends it closes the connections that remain.
+func (s *Server) Shutdown(ctx context.Context) {
+	s.health.Shutdown()
+	drained := make(chan struct{})
+	go func() {
+		defer close(drained)
+		s.grpc.GracefulStop()
+	}()
+	select {
+	case <-drained:
+	case <-ctx.Done():
+	}
+	s.close()
+	s.grpc.Stop()
+	<-drained
+	s.readers.Wait()
+}
+
+// read runs a stream's receiving loop, and passes its result to done. The
+// recovery middleware covers only the handler's own goroutine.
+func (s *Server) read(loop func() error, done func(error)) {
+	s.readers.Go(func() {
+		var err error
+		defer func() {
+			if value := recover(); value != nil {
+				err = s.recovered(value)
+			}
+			done(err)
+		}()
+		err = loop()
+	})
+}

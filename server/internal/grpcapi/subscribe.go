@@ -1,0 +1,129 @@
+package grpcapi
+
+import (
+	"context"
+	"errors"
+	"io"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	pubsubv1 "github.com/pubsub/pubsub/gen/pubsub/v1"
+	"github.com/pubsub/pubsub/hub"
+	"github.com/pubsub/pubsub/internal/wire"
+	"github.com/pubsub/pubsub/server/internal/broker"
+)
+
+// maxResponseBytes is where a response is cut, unless one event is larger.
+const maxResponseBytes = 256 << 10
+
+// Subscribe sends on the handler's goroutine and receives on another. Send blocks
+// on a stalled reader, but the hub cuts a subscriber without the handler's help,
+// and the status could not overtake the unsent bytes anyway.
+func (s *pubSubService) Subscribe(stream pubsubv1.PubSub_SubscribeServer) error {
+	ctx := stream.Context()
+	subscriber, err := s.broker.NewSubscriber(callerOf(ctx), wire.Events{})
+	if err != nil {
+		return err
+	}
+	defer subscriber.Close()
+	var unsent atomic.Int64
+	context.AfterFunc(subscriber.Context(), func() { connectionOf(ctx).abandon(&unsent) })
+
+	s.read(func() error {
+		for {
+			command := wire.Command{MaxNames: s.config.MaxRequestItems}
+			if err := stream.RecvMsg(&command); err != nil {
+				return err
+			}
+			obey(subscriber, &command)
+		}
+	}, func(err error) {
+		if !errors.Is(err, io.EOF) || subscriber.Count() == 0 {
+			subscriber.Finish(err)
+		}
+	})
+
+	heartbeat := time.NewTimer(s.config.Heartbeat)
+	defer heartbeat.Stop()
+	for {
+		chunks, err := subscriber.Take(nil, maxResponseBytes)
+		if err != nil {
+			return err
+		}
+		if len(chunks) == 0 {
+			heartbeat.Reset(s.config.Heartbeat)
+			select {
+			case <-subscriber.Ready():
+				continue
+			case <-ctx.Done():
+				return ctx.Err()
+			case <-heartbeat.C:
+			}
+		}
+		if err := stream.SendMsg(&wire.Response{Chunks: chunks, Unsent: &unsent}); err != nil {
+			return err
+		}
+	}
+}
+
+// obey carries out one command. Its answers go through the mailbox.
+func obey(subscriber *broker.Subscriber, command *wire.Command) {
+	if command.Err != nil {
+		reject(subscriber, "", unreadable(command.Err))
+		return
+	}
+	if command.Text {
+		subscriber.SetEncoder(wire.Events{Text: true})
+	}
+	kind := hub.Channel
+	if command.Verb == wire.Psubscribe || command.Verb == wire.Punsubscribe {
+		kind = hub.Pattern
+	}
+	switch command.Verb {
+	case wire.Subscribe, wire.Psubscribe:
+		if len(command.Names) == 0 {
+			reject(subscriber, "", broker.Errorf(broker.Invalid, "name at least one %s to subscribe to", kind))
+		}
+		for _, name := range command.Names {
+			reject(subscriber, name, subscriber.Subscribe(hub.Topic{Kind: kind, Name: name, Group: command.Group}))
+		}
+	case wire.Unsubscribe, wire.Punsubscribe:
+		if len(command.Names) == 0 {
+			subscriber.UnsubscribeAll(kind)
+		}
+		for _, name := range command.Names {
+			reject(subscriber, name, subscriber.Unsubscribe(kind, name))
+		}
+	case wire.Ping:
+		if refusal := broker.CheckLabel("ping's token", command.Token); refusal != nil {
+			reject(subscriber, "", refusal)
+		} else {
+			answer(subscriber, &pubsubv1.Event{Kind: &pubsubv1.Event_Pong{Pong: &pubsubv1.Ping{Token: command.Token}}})
+		}
+	case wire.NoVerb:
+		if !command.Text {
+			reject(subscriber, "", broker.Errorf(broker.Invalid,
+				"the request has no command: set subscribe, unsubscribe, psubscribe, punsubscribe or ping"))
+		}
+	}
+}
+
+// reject tells the client of a refusal, if there is one.
+func reject(subscriber *broker.Subscriber, name string, refusal *broker.Error) {
+	if refusal != nil {
+		answer(subscriber, &pubsubv1.Event{Kind: &pubsubv1.Event_Rejected{Rejected: &pubsubv1.Rejection{
+			Name: broker.Shorten(name), Reason: reasonOf(refusal), Detail: refusal.Detail,
+		}}})
+	}
+}
+
+func answer(subscriber *broker.Subscriber, event *pubsubv1.Event) {
+	encoded, err := proto.Marshal(&pubsubv1.SubscribeResponse{Events: []*pubsubv1.Event{event}})
+	if err != nil {
+		subscriber.Finish(err)
+		return
+	}
+	subscriber.Write(encoded)
+}
