@@ -12,11 +12,11 @@ import (
 	"github.com/pubsub/pubsub/client"
 )
 
-// maxInput is the size of a request, which no server's payload limit exceeds. It
-// bounds what is read for one message; the server applies its own limit.
+// maxInput is the largest request that the client sends. It bounds what is read
+// for one message; the server applies its own limit on payloads.
 const maxInput = 4 << 20
 
-var errInputTooLarge = errors.New("is too large: no message can be over 4 MiB")
+var errInputTooLarge = errors.New("is too large: the limit of a request is 4 MiB")
 
 type publishCommand struct {
 	connectionFlags
