@@ -22,7 +22,7 @@ type publishCommand struct {
 	connectionFlags
 	File      string   `short:"f" placeholder:"PATH" help:"Publish this file as one message; - is standard input."`
 	Header    []string `short:"H" sep:"none" placeholder:"KEY=VALUE" help:"Add a header to each message; may be repeated."`
-	KeepEmpty bool     `help:"Publish empty lines of standard input too."`
+	KeepEmpty bool     `help:"Publish empty and blank lines of standard input too."`
 
 	Channel string  `arg:"" help:"Where to publish."`
 	Message *string `arg:"" optional:"" help:"The payload. Without it or --file, each line of standard input is a message."`

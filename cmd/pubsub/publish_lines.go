@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -29,16 +30,22 @@ func publishLines(ctx context.Context, c *client.Client, message client.Message,
 	showProgress := isTerminal(os.Stderr) && !typed
 
 	var sent, skipped int
+	var warned bool
 	finished := make(chan struct{})
 	group, reading := errgroup.WithContext(ctx)
 	group.Go(func() error {
 		defer close(finished)
 		return eachLine(interruptible{reading, os.Stdin}, func(line []byte) error {
-			if len(line) == 0 && !keepEmpty {
+			if len(bytes.Trim(line, " \t")) == 0 && !keepEmpty {
 				skipped++
 				return nil
 			}
 			sent++
+			// It may be an old Mac's line end or a log's progress bar: do not guess.
+			if !warned && bytes.IndexByte(line, '\r') >= 0 {
+				warned = true
+				notef("line %d has a carriage return inside it, which is kept: only LF and CRLF end a line", sent+skipped)
+			}
 			message.Payload = line
 			return publisher.Send(message)
 		})

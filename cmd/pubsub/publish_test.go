@@ -34,7 +34,7 @@ func TestLinesAreTheSameHoweverTheFileWasSaved(t *testing.T) {
 		"plain":            "a\né\n",
 		"no final newline": "a\né",
 		"CRLF":             "a\r\né\r\n",
-		"empty lines":      "\na\r\n\r\né\n\n",
+		"empty lines":      "\na\r\n \t\r\né\n\n",
 		"UTF-8 mark":       "\ufeffa\né\n",
 		"UTF-16":           "\xff\xfea\x00\r\x00\n\x00\xe9\x00",
 	} {
@@ -52,6 +52,16 @@ func TestEmptyLinesAreAnnouncedOrKept(t *testing.T) {
 	}
 	sh.pipe("c\n\nd\n", "publish", "news", "--keep-empty").prints("3\n")
 	subscriber.wait().prints("a\nb\nc\n\nd\n")
+}
+
+func TestALoneCarriageReturnIsKeptAndAnnouncedOnce(t *testing.T) {
+	sh := newShell(t)
+	subscriber := sh.listen("subscribe", "news", "-o", "payload", "-n", "2")
+	got := sh.pipe("\na\rb\nc\rd\n", "publish", "news")
+	if !strings.Contains(got.stderr, "line 2 has a carriage return") || strings.Contains(got.stderr, "line 3") {
+		t.Errorf("stderr = %q", got.stderr)
+	}
+	subscriber.wait().prints("a\rb\nc\rd\n")
 }
 
 func TestManyLinesArriveWholeAndInOrder(t *testing.T) {
