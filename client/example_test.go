@@ -11,12 +11,12 @@ import (
 )
 
 // connectForExample stands in for client.New("127.0.0.1:50051").
-func connectForExample() (c *client.Client, shutDown func() error) {
+func connectForExample() (c *client.Client, shutDown func()) {
 	server, err := servertest.Start()
 	if err != nil {
 		log.Fatal(err)
 	}
-	return server.Client(), server.Close
+	return server.Client(), func() { _ = server.Close() }
 }
 
 func Example() {

@@ -86,7 +86,7 @@ func (p *pipeline) add(ctx context.Context, m *Message) (*batch, int, error) {
 	size, invalid := m.measure()
 	if invalid != nil {
 		// An empty message, which the server refuses too, keeps its place.
-		m = new(Message)
+		m, size = new(Message), wire.PublishSize("", nil, nil)
 	}
 
 	p.mu.Lock()
@@ -113,7 +113,7 @@ func (p *pipeline) add(ctx context.Context, m *Message) (*batch, int, error) {
 	}
 	b, index := p.filling, p.filling.count
 	b.count++
-	p.outbox.Add(m.Channel, m.Payload, m.Headers)
+	p.outbox.Add(size, m.Channel, m.Payload, m.Headers)
 	if invalid != nil {
 		b.refuse(index, invalid)
 	}

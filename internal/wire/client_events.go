@@ -2,6 +2,7 @@ package wire
 
 import (
 	"bytes"
+	"unsafe"
 
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/proto"
@@ -53,18 +54,38 @@ func (in *Inbox) UnmarshalWire(data mem.BufferSlice) error {
 	return f.err
 }
 
+// valueAt finds the value of the field that starts at b[at], given that it has a
+// one-byte tag and a length. If it is malformed, end is past b. Unlike [fields] it
+// is inlined and keeps its state in registers (BenchmarkInbox).
+func valueAt(b []byte, at int) (start, end int) {
+	length := 0
+	for shift := 0; shift < 28 && at+1 < len(b); shift += 7 {
+		at++
+		length |= int(b[at]&0x7f) << (shift & 31)
+		if b[at] < 0x80 {
+			return at + 1, at + 1 + length
+		}
+	}
+	return 0, len(b) + 1
+}
+
 // cutDeliveries splits off the leading events that hold one message and no more.
-func cutDeliveries(response []byte) (run Deliveries, rest []byte) {
-	rest = response
-	for f := (fields{rest: response}); f.next() && f.tag == 1<<3|bytesField; rest = f.rest {
-		event := fields{rest: f.bytes}
-		if !event.next() || len(event.rest) > 0 || event.tag != 1<<3|bytesField && event.tag != 2<<3|bytesField {
+func cutDeliveries(b []byte) (run Deliveries, rest []byte) {
+	at := 0
+	for at < len(b) && tag(b[at]) == 1<<3|bytesField {
+		start, end := valueAt(b, at)
+		if start == end || end > len(b) {
 			break
 		}
+		kind := tag(b[start])
+		if _, kindEnd := valueAt(b, start); kindEnd != end || kind != 1<<3|bytesField && kind != 2<<3|bytesField {
+			break
+		}
+		at = end
 		run.count++
 	}
-	run.encoded = response[:len(response)-len(rest)]
-	return run, rest
+	run.encoded = b[:at]
+	return run, b[at:]
 }
 
 // decodeInboxPart leaves a rare event to the generated code. That includes a
@@ -104,26 +125,46 @@ func (d *Deliveries) Size() int { return len(d.encoded) }
 // Next decodes the next message into m. Len must not be 0.
 func (d *Deliveries) Next(m *Delivery) error {
 	// cutDeliveries has checked the two outer layers: the event, then its kind.
-	f := fields{rest: d.encoded}
-	f.next()
-	d.encoded, d.count = f.rest, d.count-1
-	f.rest = f.bytes
-	f.next()
-	f.rest = f.bytes
+	at, end := valueAt(d.encoded, 0)
+	b := d.encoded[:end]
+	at, _ = valueAt(b, at)
+	d.encoded, d.count = d.encoded[end:], d.count-1
 
 	*m = Delivery{}
+	for at < len(b) {
+		start, end := valueAt(b, at)
+		if end > len(b) || !m.set(tag(b[at]), b[start:end:end]) {
+			return m.readRest(b[at:])
+		}
+		at = end
+	}
+	return nil
+}
+
+// set stores the value of a field, if it is one of those that need no decoding.
+func (m *Delivery) set(t tag, value []byte) bool {
+	switch t {
+	case 1<<3 | bytesField:
+		m.Channel = unsafe.String(unsafe.SliceData(value), len(value))
+	case 2<<3 | bytesField:
+		m.Payload = value
+	case 5<<3 | bytesField:
+		m.Pattern = unsafe.String(unsafe.SliceData(value), len(value))
+	default:
+		return false
+	}
+	return true
+}
+
+// readRest decodes fields of any kind.
+func (m *Delivery) readRest(encoded []byte) error {
+	f := fields{rest: encoded}
 	for f.next() {
-		switch f.tag {
-		case 1<<3 | bytesField:
-			m.Channel = f.text()
-		case 2<<3 | bytesField:
-			m.Payload = f.bytes
-		case 3<<3 | bytesField:
-			if err := m.addHeader(f.bytes); err != nil {
-				return err
-			}
-		case 5<<3 | bytesField:
-			m.Pattern = f.text()
+		if m.set(f.tag, f.bytes) || f.tag != 3<<3|bytesField {
+			continue
+		}
+		if err := m.addHeader(f.bytes); err != nil {
+			return err
 		}
 	}
 	return f.err

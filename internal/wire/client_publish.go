@@ -28,9 +28,8 @@ func PublishSize(channel string, payload []byte, headers map[string]string) int 
 	return size
 }
 
-// Add copies a message into the request.
-func (o *Outbox) Add(channel string, payload []byte, headers map[string]string) {
-	size := PublishSize(channel, payload, headers)
+// Add copies a message, whose [PublishSize] is size, into the request.
+func (o *Outbox) Add(size int, channel string, payload []byte, headers map[string]string) {
 	if needed := len(o.encoded) + fieldSize(size); needed > cap(o.encoded) {
 		o.grow(needed)
 	}

@@ -34,7 +34,7 @@ func inTwoFrames(data []byte) mem.BufferSlice {
 func FuzzOutboxAgreesWithGeneratedCode(f *testing.F) {
 	f.Add("news", []byte("hello"), "key", "value", uint8(3))
 	f.Add("", []byte{}, "", "", uint8(1))
-	f.Add("large", make([]byte, 20_000), "k", "", uint8(9))
+	f.Add("large", make([]byte, 300), "k", "", uint8(99))
 	f.Fuzz(func(t *testing.T, channel string, payload []byte, key, value string, extra uint8) {
 		if !utf8.ValidString(channel) || !utf8.ValidString(key) || !utf8.ValidString(value) {
 			t.Skip("the client refuses these")
@@ -47,7 +47,7 @@ func FuzzOutboxAgreesWithGeneratedCode(f *testing.F) {
 				if i%2 == 1 {
 					m.Headers = map[string]string{key: value, "other": key}
 				}
-				outbox.Add(m.GetChannel(), m.GetPayload(), m.GetHeaders())
+				outbox.Add(wire.PublishSize(channel, payload, m.GetHeaders()), channel, payload, m.GetHeaders())
 				want.Messages = append(want.Messages, m)
 			}
 			size := outbox.Size()
@@ -144,4 +144,22 @@ func FuzzInboxAgreesWithGeneratedCode(f *testing.F) {
 			t.Fatalf("got %v, %v; want %v", got, err, &want)
 		}
 	})
+}
+
+func BenchmarkInbox(b *testing.B) {
+	event := &pubsubv1.Event{Kind: &pubsubv1.Event_Message{Message: &pubsubv1.Message{Channel: "orders.eu", Payload: make([]byte, 128)}}}
+	const count = 1000
+	encoded, err := proto.Marshal(&pubsubv1.SubscribeResponse{Events: slices.Repeat([]*pubsubv1.Event{event}, count)})
+	frames := inTwoFrames(encoded)
+	var inbox wire.Inbox
+	var m wire.Delivery
+	for i := 0; i < b.N && err == nil; i += count {
+		err = inbox.UnmarshalWire(frames)
+		for run := &inbox.Parts[0].Deliveries; run.Len() > 0 && err == nil; {
+			err = run.Next(&m)
+		}
+	}
+	if err != nil {
+		b.Fatal(err)
+	}
 }
