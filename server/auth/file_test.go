@@ -81,6 +81,7 @@ var badFiles = []struct {
 	{"burst alone", entry("a") + "  publish_burst: 5\n", 3, "needs publish_rate"},
 	{"bad indent", entry("a") + entry("b") + " admin: true\n" + entry("c"), 5, "not valid YAML"},
 	{"unclosed list", entry("a") + "  publish: [x\n" + entry("b"), 3, "not valid YAML"},
+	{"no-break space", "- name:\u00a0a\n  admin: true\n", 2, "line 1 has a no-break space"},
 	{"not UTF-8", entry("a") + "  publish: [caf\xe9]\n" + entry("b"), 3, "UTF-8"},
 }
 

@@ -28,7 +28,7 @@ func readDocument(data []byte) (*yaml.Node, error) {
 	roots, err := decodeDocuments(data)
 	switch {
 	case err != nil:
-		return nil, errorAt(lineOfFailure(data, err), "%s", describeFailure(err))
+		return nil, errorAt(lineOfFailure(data, err), "%s", describeFailure(data, err))
 	case len(roots) == 0:
 		return nil, errorAt(1, "the file is empty; add a user with `pubsub token`, or write [] to admit nobody")
 	case len(roots) > 1:
@@ -66,11 +66,14 @@ func lineOfFailure(data []byte, failure error) int {
 
 var failurePreamble = regexp.MustCompile(`^yaml: (line \d+: )?`)
 
-func describeFailure(err error) string {
+func describeFailure(data []byte, err error) string {
 	problem := failurePreamble.ReplaceAllString(err.Error(), "")
 	// An unknown anchor is the one failure for which the library quotes its input.
 	if strings.HasPrefix(problem, "unknown anchor") || strings.Contains(problem, "expected alphabetic or numeric") {
 		return adviceToQuote
+	}
+	if before, _, found := bytes.Cut(data, []byte("\u00a0")); found {
+		problem += fmt.Sprintf(" (line %d has a no-break space, which YAML does not read as a space)", 1+bytes.Count(before, []byte("\n")))
 	}
 	return "not valid YAML: " + problem
 }
