@@ -9,7 +9,7 @@ import (
 )
 
 // A payload starts with a stamp: the publisher's number in the top bits of a word
-// and its count of earlier messages in the rest, then the time of sending, which
+// and the message's number in the rest, then the time of sending, which
 // is zero in a message that is not sampled for latency.
 const (
 	stampSize    = 16
@@ -52,19 +52,29 @@ type lane struct {
 	_ [32]byte // keeps the lanes of different subscribers out of one cache line
 }
 
-// newSink expects the messages at the given positions of a route that repeats.
-func newSink(w workload, positions []int64, routeLength int, stride int64, fail func(error)) *sink {
-	s := &sink{payloadSize: w.payloadSize, stride: stride, lanes: make([]lane, w.publishers), fail: fail}
+// newSink expects the messages at the given positions of the flow's route.
+func (f *flow) newSink(positions []int64) *sink {
+	s := &sink{payloadSize: f.payloadSize, stride: f.stride, lanes: make([]lane, f.publishers), fail: f.trial.fail}
 	for i, position := range positions[1:] {
 		s.gaps = append(s.gaps, position-positions[i])
 	}
-	s.gaps = append(s.gaps, positions[0]+int64(routeLength)-positions[len(positions)-1])
+	s.gaps = append(s.gaps, positions[0]+int64(len(f.route))-positions[len(positions)-1])
 	for i := range s.lanes {
-		s.lanes[i].next = positions[0]
-		s.lanes[i].reached.Store(positions[0])
-		s.lanes[i].moved = make(chan struct{}, 1)
+		l := &s.lanes[i]
+		for l.next = positions[0]; l.next < f.firstMessage(i); {
+			l.advance(s.gaps)
+		}
+		l.reached.Store(l.next)
+		l.moved = make(chan struct{}, 1)
 	}
 	return s
+}
+
+func (l *lane) advance(gaps []int64) {
+	l.next += gaps[l.gap]
+	if l.gap++; l.gap == len(gaps) {
+		l.gap = 0
+	}
 }
 
 func (s *sink) receive(payload []byte) {
@@ -90,10 +100,7 @@ func (s *sink) receive(payload []byte) {
 	if sentAt := time.Duration(binary.LittleEndian.Uint64(payload[8:])); sentAt != 0 {
 		s.record(now() - sentAt)
 	}
-	l.next += s.gaps[l.gap]
-	if l.gap++; l.gap == len(s.gaps) {
-		l.gap = 0
-	}
+	l.advance(s.gaps)
 	if l.next^sequence >= s.stride {
 		l.reached.Store(l.next)
 		select {

@@ -44,7 +44,7 @@ func (w workload) connect(t *trial, window int64) (*flow, error) {
 
 	subscribers := make([]subscriber, w.subscribers)
 	for i, names := range plan.names {
-		f.sinks = append(f.sinks, newSink(w, plan.positions[i], len(f.route), stride, t.fail))
+		f.sinks = append(f.sinks, f.newSink(plan.positions[i]))
 		subscribers[i] = subscriber{
 			names: names, patterns: w.patterns, headers: w.headers, receive: f.sinks[i].receive,
 			backlog: (int(window)/w.channels + 2) * len(names) * w.publishers,
@@ -63,9 +63,17 @@ func (w workload) connect(t *trial, window int64) (*flow, error) {
 		if err != nil {
 			return nil, fmt.Errorf("connecting a publisher: %w", err)
 		}
-		f.sources = append(f.sources, &source{flow: f, number: number, publisher: p, payload: make([]byte, w.payloadSize)})
+		f.sources = append(f.sources, &source{
+			flow: f, number: number, publisher: p, payload: make([]byte, w.payloadSize), sent: f.firstMessage(number),
+		})
 	}
 	return f, nil
+}
+
+// firstMessage spaces publishers out along the route. In step, they would keep
+// each channel warm in the server's caches for one another.
+func (f *flow) firstMessage(publisher int) int64 {
+	return int64(publisher*f.channels/f.publishers) &^ (f.stride - 1)
 }
 
 func (f *flow) measure(p pace) (sample, error) {
@@ -121,7 +129,7 @@ type source struct {
 	number    int
 	publisher publisher
 	payload   []byte
-	sent      int64
+	sent      int64 // the number of its next message
 }
 
 // saturate publishes as fast as the window lets it, a quarter of it at a time.
@@ -166,7 +174,7 @@ func (s *source) emit(count, window int64, sentAt func() time.Duration) error {
 	return s.publisher.push()
 }
 
-// await returns when every subscriber has its share of the first count messages.
+// await returns when every subscriber has its share of the messages numbered below count.
 func (s *source) await(count int64) error {
 	for i, sink := range s.sinks {
 		lane := &sink.lanes[s.number]
@@ -176,7 +184,7 @@ func (s *source) await(count int64) error {
 			case <-s.trial.ctx.Done():
 				return context.Cause(s.trial.ctx)
 			case <-time.After(patience):
-				return fmt.Errorf("messages were lost: subscriber %d has waited %s for the rest of publisher %d's first %d",
+				return fmt.Errorf("messages were lost: subscriber %d has waited %s for publisher %d's messages before number %d",
 					i, patience, s.number, count)
 			}
 		}

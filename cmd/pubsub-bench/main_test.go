@@ -34,8 +34,8 @@ func TestAShortRunAgainstTheRealServerReportsEveryWorkload(t *testing.T) {
 		t.Fatalf("building the server: %v\n%s", err, output)
 	}
 	o := &options{
-		Suites:    []string{"core", "calls", "latency", "cli"},
-		Workloads: []string{"one-to-one", "patterns", "large", "callers", "one in flight", "lines"},
+		Suites:    []string{"core", "calls", "latency", "shapes", "cli"},
+		Workloads: []string{"one-to-one", "patterns", "large", "callers", "one in flight", "16 to 2 of 50", "lines"},
 		Systems:   []string{"pubsub", "empty-handler"},
 		Server:    binary, Rounds: 1, Duration: 20 * time.Millisecond, WindowMiB: 1,
 	}

@@ -56,7 +56,7 @@ var (
 var (
 	errNotInstalled = errors.New("is not installed")
 	redisVersion    = regexp.MustCompile(`^Redis server v=(\d+)\.`)
-	versionNumber   = regexp.MustCompile(`\d+\.\d+\.\d+\S*`)
+	versionNumber   = regexp.MustCompile(`\bv=?\d+\.\d+\.\d+\S*`)
 )
 
 // isRedis8 refuses an old Redis, and the redis-server that Valkey installs.
@@ -112,5 +112,5 @@ func (p *program) inspect(ctx context.Context, place string) (installation, erro
 			return installation{}, err
 		}
 	}
-	return installation{path, versionNumber.FindString(version)}, nil
+	return installation{path, strings.TrimLeft(versionNumber.FindString(version), "v=")}, nil
 }

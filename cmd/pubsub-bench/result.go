@@ -29,7 +29,7 @@ func formatBytes(v float64) string       { return scale(v, 1024, " B", " KiB", "
 
 // scale writes v to three figures, in the largest unit that fits.
 func scale(v, step float64, units ...string) string {
-	for ; v >= step && len(units) > 1; units = units[1:] {
+	for ; math.Round(v) >= step && len(units) > 1; units = units[1:] {
 		v /= step
 	}
 	decimals := 2

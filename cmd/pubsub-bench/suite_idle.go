@@ -9,7 +9,7 @@ var memoryEach = &metric{title: "memory each", format: formatBytes}
 
 func init() {
 	register("idle", suite{
-		about: "Growth of the server's resident memory for each connection that holds a channel and gets nothing.",
+		about: "Growth of the server's resident memory for each connection that holds a channel and gets nothing, measured once.",
 		run: func(ctx context.Context, h *harness) error {
 			return h.run(ctx, benchmark{
 				name:     "2,000 idle connections",
