@@ -91,6 +91,7 @@ linters:
             - github.com/pubsub/pubsub/gen/
             - github.com/pubsub/pubsub/hub$
             - github.com/pubsub/pubsub/internal/wire
+            - github.com/pubsub/pubsub/server/durable$
             - github.com/pubsub/pubsub/server/internal/broker
         console:
           files: ["${base-path}/server/internal/console/*.go", "!$test"]
@@ -98,6 +99,8 @@ linters:
           deny: *module
           allow:
             - *bufpool
+            - github.com/pubsub/pubsub/hub$
+            - github.com/pubsub/pubsub/server/durable$
             - github.com/pubsub/pubsub/server/internal/broker
         server:
           files: ["${base-path}/server/*.go", "!$test"]
@@ -134,6 +137,8 @@ linters:
           allow:
             - *bufpool
             - github.com/pubsub/pubsub/client
+            - github.com/pubsub/pubsub/gen/
+            - github.com/pubsub/pubsub/internal/testcert
   exclusions:
     presets:
       - std-error-handling

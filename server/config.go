@@ -1,18 +1,32 @@
 package server
 
 import (
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
 	"time"
 
 	"github.com/pubsub/pubsub/hub"
+	"github.com/pubsub/pubsub/server/auth"
+	"github.com/pubsub/pubsub/server/durable"
 )
 
 // Config is a server's settings. Start from [DefaultConfig].
 type Config struct {
 	// Logger receives the server's log.
 	Logger *slog.Logger
+	// OpenStore opens the store of durables, which the server closes at shutdown.
+	// If it is nil, durables are refused.
+	OpenStore func(durable.Options) (durable.Store, error)
+	// TLS, if set, secures every listener. See [auth.ServerTLS].
+	TLS *tls.Config
+	// Users says who may do what. If it is nil, anyone may do anything.
+	Users *auth.Users
+	// Insecure allows listeners beyond loopback without both TLS and Users.
+	Insecure bool
+	// Metrics counts and times every gRPC call, for the console.
+	Metrics bool
 
 	// MaxPayloadBytes limits one message's payload.
 	MaxPayloadBytes int
@@ -35,6 +49,10 @@ type Config struct {
 	BufferBytes int
 	// TotalBufferBytes limits the memory of all subscribers' buffers together.
 	TotalBufferBytes int64
+	// MaxDurables limits the number of durables.
+	MaxDurables int
+	// MaxQueueBytes limits a durable's queue, whatever its own settings ask.
+	MaxQueueBytes int64
 
 	// SlowGrace limits the waiting that one subscriber may cause, and one publisher
 	// may suffer, in a minute. If it is zero, publishers never wait.
@@ -57,6 +75,8 @@ func DefaultConfig() Config {
 		MaxStreams:       10_000,
 		BufferBytes:      hub.DefaultBufferBytes,
 		TotalBufferBytes: hub.DefaultTotalBufferBytes,
+		MaxDurables:      durable.DefaultMaxDurables,
+		MaxQueueBytes:    durable.DefaultMaxQueueBytes,
 		SlowGrace:        hub.DefaultSlowGrace,
 		Heartbeat:        30 * time.Second,
 	}
@@ -67,6 +87,8 @@ const (
 	clientLimitBytes = 4 << 20
 	// envelopeBytes covers an event's names and framing, and a dead letter's headers.
 	envelopeBytes = 8 << 10
+	// maxAnsweredItems is the most messages whose outcomes fit in clientLimitBytes.
+	maxAnsweredItems = 1 << 17
 )
 
 // validate refuses settings under which a legal message could not be delivered.
@@ -82,6 +104,7 @@ func (c *Config) validate() error {
 		{"subscriptions of a stream", int64(c.MaxSubscriptions)},
 		{"alike patterns", int64(c.MaxAlikePatterns)},
 		{"streams of a connection", int64(c.MaxStreams)},
+		{"durables", int64(c.MaxDurables)},
 	} {
 		if limit.value < 1 || limit.value > 1<<30 {
 			return fmt.Errorf("the limit on %s is %d; it must be from 1 to %d", limit.name, limit.value, 1<<30)
@@ -91,6 +114,10 @@ func (c *Config) validate() error {
 	switch {
 	case c.Logger == nil:
 		return errors.New("the logger is nil")
+	case c.MaxRequestItems > maxAnsweredItems:
+		return fmt.Errorf("the limit on items in a request is %d, but a response has room to answer %d", c.MaxRequestItems, maxAnsweredItems)
+	case c.MaxQueueBytes < 1:
+		return fmt.Errorf("the limit on a durable's queue, %d bytes, is not positive", c.MaxQueueBytes)
 	case c.SlowGrace < 0:
 		return fmt.Errorf("the slow grace, %s, is negative", c.SlowGrace)
 	case c.Heartbeat <= 0:

@@ -5,17 +5,26 @@ package server
 import (
 	"cmp"
 	"context"
-	"net"
+	"errors"
+	"sync"
 
 	"github.com/pubsub/pubsub/hub"
+	"github.com/pubsub/pubsub/server/auth"
+	"github.com/pubsub/pubsub/server/durable"
 	"github.com/pubsub/pubsub/server/internal/broker"
-	"github.com/pubsub/pubsub/server/internal/grpcapi"
+	"github.com/pubsub/pubsub/server/internal/console"
 )
 
-// A Server serves one hub on any number of listeners.
+// A Server serves one hub, and one store of durables, on any number of listeners.
 type Server struct {
-	broker *broker.Broker
-	grpc   *grpcapi.Server
+	config  Config
+	broker  *broker.Broker
+	metrics *console.Metrics
+
+	mu        sync.Mutex
+	protocols []protocol
+
+	closeStore func() error
 }
 
 // New returns a server, which must be shut down.
@@ -23,7 +32,23 @@ func New(config Config) (*Server, error) {
 	if err := config.validate(); err != nil {
 		return nil, err
 	}
-	b := broker.New(broker.Config{
+	s := &Server{config: config, metrics: console.NewMetrics(), closeStore: func() error { return nil }}
+	var store durable.Store
+	if config.OpenStore != nil {
+		var err error
+		store, err = config.OpenStore(durable.Options{
+			MaxDurables:      config.MaxDurables,
+			MaxQueueBytes:    config.MaxQueueBytes,
+			MaxAlikePatterns: config.MaxAlikePatterns,
+			Logger:           config.Logger,
+			OnSync:           s.metrics.ObserveSync,
+		})
+		if err != nil {
+			return nil, err
+		}
+		s.closeStore = sync.OnceValue(store.Close)
+	}
+	s.broker = broker.New(broker.Config{
 		Hub: hub.Options{
 			BufferBytes:      config.BufferBytes,
 			TotalBufferBytes: config.TotalBufferBytes,
@@ -35,23 +60,34 @@ func New(config Config) (*Server, error) {
 		MaxHeaders:      config.MaxHeaders,
 		MaxHeaderBytes:  config.MaxHeaderBytes,
 		Logger:          config.Logger,
+		Store:           store,
+		Users:           config.Users,
 	})
-	return &Server{broker: b, grpc: grpcapi.New(b, grpcapi.Config{
-		MaxRequestBytes: config.MaxRequestBytes,
-		MaxRequestItems: config.MaxRequestItems,
-		MaxStreams:      config.MaxStreams,
-		Heartbeat:       config.Heartbeat,
-		Logger:          config.Logger,
-	})}, nil
+	return s, nil
 }
 
-// Serve answers gRPC on listener, and closes it. It returns nil after Shutdown.
-func (s *Server) Serve(listener net.Listener) error { return s.grpc.Serve(listener) }
+// SetUsers replaces the users of a server that started with some, and ends the
+// streams that have lost their rights.
+func (s *Server) SetUsers(users *auth.Users) error {
+	if s.config.Users == nil || users == nil {
+		return errors.New("users can be replaced, but not turned on or off, while the server runs")
+	}
+	s.broker.SetUsers(users)
+	return nil
+}
 
 // Shutdown turns health to NOT_SERVING, refuses new work, lets readers take what
 // is waiting, and ends their streams with REASON_SHUTTING_DOWN. When ctx ends it
-// closes the connections that remain. It returns once everything has stopped.
-func (s *Server) Shutdown(ctx context.Context) {
+// closes the connections that remain. Last it closes the store, whose error it
+// returns.
+func (s *Server) Shutdown(ctx context.Context) error {
 	s.broker.Shutdown()
-	s.grpc.Shutdown(ctx)
+	var stopping sync.WaitGroup
+	s.mu.Lock()
+	for _, p := range s.protocols {
+		stopping.Go(func() { p.Shutdown(ctx) })
+	}
+	s.mu.Unlock()
+	stopping.Wait()
+	return s.closeStore()
 }

@@ -21,6 +21,7 @@ type commands struct {
 	Channels   channelsCommand   `cmd:"" help:"List the channels that have a subscriber."`
 	Numsub     numsubCommand     `cmd:"" help:"Count the subscribers of channels."`
 	Numpat     numpatCommand     `cmd:"" help:"Count the distinct patterns in use."`
+	Token      tokenCommand      `cmd:"" help:"Make a token and its entry for the users file."`
 	Version    versionCommand    `cmd:"" help:"Print the version."`
 }
 

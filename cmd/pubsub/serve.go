@@ -2,45 +2,105 @@ package main
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"log/slog"
 	"net"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/pubsub/pubsub/server"
 )
 
 type serveCommand struct {
-	Listen        string        `default:"127.0.0.1:50051" placeholder:"ADDR" help:"Address for gRPC (default: ${default})."`
+	Listen        string        `default:"127.0.0.1:50051" placeholder:"ADDR" help:"Address for gRPC; ${default} by default."`
 	ShutdownGrace time.Duration `default:"5s" help:"How long readers have to take what is waiting, at shutdown."`
 	LogLevel      slog.Level    `default:"info" help:"One of debug, info, warn and error."`
 	LogFormat     string        `default:"text" enum:"text,json" help:"One of text and json."`
 
-	Limits limitFlags `embed:"" group:"Limits"`
+	Access accessFlags `embed:"" group:"Access"`
+	Limits limitFlags  `embed:"" group:"Limits"`
 }
 
-func (c *serveCommand) Run(ctx context.Context) error {
+// An endpoint is a protocol and, unless it is turned off, its address.
+type endpoint struct {
+	protocol, address string
+	serve             func(*server.Server, net.Listener) error
+	resolved          *net.TCPAddr
+	listener          net.Listener
+}
+
+func (c *serveCommand) endpoints() []*endpoint {
+	return []*endpoint{
+		{protocol: "grpc", address: c.Listen, serve: (*server.Server).Serve},
+	}
+}
+
+func (c *serveCommand) Run(ctx context.Context) (err error) {
+	if c.ShutdownGrace < 0 {
+		return fmt.Errorf("--shutdown-grace, %s, is negative", c.ShutdownGrace)
+	}
 	config := c.Limits.config()
 	config.Logger = c.logger()
+	if err := c.Access.apply(&config); err != nil {
+		return err
+	}
+	endpoints, err := resolve(c.endpoints(), &config)
+	if err != nil {
+		return err
+	}
 	running, err := server.New(config)
 	if err != nil {
 		return err
 	}
-	defer c.shutdown(ctx, running, config.Logger)
 
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", c.Listen)
-	if err != nil {
-		return err
+	ctx, stop := context.WithCancel(ctx)
+	var tasks sync.WaitGroup
+	defer func() {
+		stop()
+		err = errors.Join(err, c.shutdown(ctx, running))
+		tasks.Wait()
+	}()
+	tasks.Go(c.Access.reloader(ctx, running, config.Logger))
+	for _, e := range endpoints {
+		if e.listener, err = new(net.ListenConfig).Listen(ctx, "tcp", e.resolved.String()); err != nil {
+			return err
+		}
 	}
-	config.Logger.Info("serving", "protocol", "grpc", "address", listener.Addr().String())
-	served := make(chan error, 1)
-	go func() { served <- running.Serve(listener) }()
+	failed := make(chan error, len(endpoints))
+	for _, e := range endpoints {
+		config.Logger.Info("serving", "protocol", e.protocol, "address", e.listener.Addr().String())
+		tasks.Go(func() { failed <- e.serve(running, e.listener) })
+	}
 	select {
-	case err := <-served:
+	case err := <-failed:
 		return err
 	case <-ctx.Done():
+		config.Logger.Info("shutting down", "grace", c.ShutdownGrace)
 		return nil
 	}
+}
+
+// resolve returns the endpoints that are on, and refuses an unsafe one before
+// anything is opened.
+func resolve(endpoints []*endpoint, config *server.Config) (on []*endpoint, err error) {
+	for _, e := range endpoints {
+		if e.address == "" {
+			continue
+		}
+		if e.resolved, err = net.ResolveTCPAddr("tcp", e.address); err != nil {
+			return nil, fmt.Errorf("the %s address: %w", e.protocol, err)
+		}
+		if err := config.CheckAddress(e.resolved); err != nil {
+			return nil, err
+		}
+		on = append(on, e)
+	}
+	if len(on) == 0 {
+		return nil, errors.New("there is no address to listen on; give --listen")
+	}
+	return on, nil
 }
 
 func (c *serveCommand) logger() *slog.Logger {
@@ -51,10 +111,9 @@ func (c *serveCommand) logger() *slog.Logger {
 	return slog.New(slog.NewTextHandler(os.Stderr, options))
 }
 
-func (c *serveCommand) shutdown(ctx context.Context, running *server.Server, logger *slog.Logger) {
-	logger.Info("shutting down", "grace", c.ShutdownGrace)
+func (c *serveCommand) shutdown(ctx context.Context, running *server.Server) error {
 	// The last tenth is for closing down, so that the process is gone in time.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), c.ShutdownGrace-c.ShutdownGrace/10)
 	defer cancel()
-	running.Shutdown(ctx)
+	return running.Shutdown(ctx)
 }

@@ -23,6 +23,8 @@ type limitFlags struct {
 	MaxStreams       int           `default:"${max_streams}" help:"Most streams on a connection."`
 	Buffer           byteSize      `default:"${buffer}" help:"Most that may wait for one subscriber."`
 	TotalBuffer      byteSize      `default:"${total_buffer}" help:"Most that may wait for all subscribers together."`
+	MaxDurables      int           `default:"${max_durables}" help:"Most durables."`
+	MaxQueue         byteSize      `default:"${max_queue}" help:"Most that one durable holds, whatever its settings ask."`
 	SlowGrace        time.Duration `default:"${slow_grace}" help:"Most waiting that a subscriber may cause, or a publisher suffer, in a minute."`
 	Heartbeat        time.Duration `default:"${heartbeat}" help:"How long a stream is quiet before it gets an empty response."`
 }
@@ -41,6 +43,8 @@ func limitDefaults() kong.Vars {
 		"max_streams":        strconv.Itoa(c.MaxStreams),
 		"buffer":             byteSize(c.BufferBytes).String(),
 		"total_buffer":       byteSize(c.TotalBufferBytes).String(),
+		"max_durables":       strconv.Itoa(c.MaxDurables),
+		"max_queue":          byteSize(c.MaxQueueBytes).String(),
 		"slow_grace":         c.SlowGrace.String(),
 		"heartbeat":          c.Heartbeat.String(),
 	}
@@ -58,6 +62,8 @@ func (f *limitFlags) config() server.Config {
 	c.MaxStreams = f.MaxStreams
 	c.BufferBytes = int(f.Buffer)
 	c.TotalBufferBytes = int64(f.TotalBuffer)
+	c.MaxDurables = f.MaxDurables
+	c.MaxQueueBytes = int64(f.MaxQueue)
 	c.SlowGrace = f.SlowGrace
 	c.Heartbeat = f.Heartbeat
 	return c

@@ -58,3 +58,13 @@ func (Pool) Get(length int) *[]byte { return bufpool.Get(length) }
 
 // Put implements [mem.BufferPool].
 func (Pool) Put(buffer *[]byte) { bufpool.Put(buffer) }
+
+// onFree returns a buffer that calls freed when gRPC is done with it. The data
+// must come from [bufpool]: gRPC keeps no track of a buffer smaller than those.
+func onFree(data []byte, freed func()) mem.Buffer { return mem.NewBuffer(&data, freeFunc(freed)) }
+
+// A freeFunc poses as the pool of one buffer.
+type freeFunc func()
+
+func (freeFunc) Get(length int) *[]byte { return bufpool.Get(length) }
+func (f freeFunc) Put(*[]byte)          { f() }

@@ -65,9 +65,6 @@ type Response struct {
 	Chunks []*hub.Chunk
 	// Unsent includes the chunks' bytes for as long as the transport holds them.
 	Unsent *atomic.Int64
-
-	size int64
-	last []byte
 }
 
 // MarshalWire implements [Marshaler].
@@ -75,28 +72,18 @@ func (r *Response) MarshalWire() mem.BufferSlice {
 	if len(r.Chunks) == 0 {
 		return nil
 	}
-	buffers := make(mem.BufferSlice, len(r.Chunks))
-	for i, chunk := range r.Chunks {
-		r.last = chunk.Bytes()
-		r.size += int64(len(r.last))
-		if i < len(buffers)-1 {
-			buffers[i] = mem.SliceBuffer(r.last)
-		}
+	last := len(r.Chunks) - 1
+	buffers := make(mem.BufferSlice, 0, len(r.Chunks))
+	for _, chunk := range r.Chunks[:last] {
+		buffers = append(buffers, mem.SliceBuffer(chunk.Bytes()))
 	}
-	r.Unsent.Add(r.size)
+	size := int64(buffers.Len() + len(r.Chunks[last].Bytes()))
+	r.Unsent.Add(size)
 	// The transport frees buffers in order, so the last one speaks for all.
-	buffers[len(buffers)-1] = mem.NewBuffer(&r.last, (*sentResponse)(r))
-	return buffers
-}
-
-// A sentResponse poses as the pool of its last buffer, to learn when that is freed.
-type sentResponse Response
-
-func (*sentResponse) Get(length int) *[]byte { return Pool{}.Get(length) }
-
-func (r *sentResponse) Put(*[]byte) {
-	for _, chunk := range r.Chunks {
-		chunk.Release()
-	}
-	r.Unsent.Add(-r.size)
+	return append(buffers, onFree(r.Chunks[last].Bytes(), func() {
+		for _, chunk := range r.Chunks {
+			chunk.Release()
+		}
+		r.Unsent.Add(-size)
+	}))
 }

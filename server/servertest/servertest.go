@@ -142,6 +142,5 @@ func (s *Server) Close() error {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), shutdownGrace)
 	defer cancel()
-	s.Shutdown(ctx)
-	return <-s.served
+	return errors.Join(s.Shutdown(ctx), <-s.served)
 }

@@ -196,7 +196,9 @@ type PublishResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The subscriptions that the message was queued for. A stream that matches
 	// by channel and by two patterns counts three times; a group counts once.
-	Receivers     *int32 `protobuf:"varint,1,opt,name=receivers,proto3,oneof" json:"receivers,omitempty"`
+	Receivers *int32 `protobuf:"varint,1,opt,name=receivers,proto3,oneof" json:"receivers,omitempty"`
+	// The durables that have the message on disk.
+	Stored        int32 `protobuf:"varint,2,opt,name=stored,proto3" json:"stored,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -234,6 +236,13 @@ func (*PublishResponse) Descriptor() ([]byte, []int) {
 func (x *PublishResponse) GetReceivers() int32 {
 	if x != nil && x.Receivers != nil {
 		return *x.Receivers
+	}
+	return 0
+}
+
+func (x *PublishResponse) GetStored() int32 {
+	if x != nil {
+		return x.Stored
 	}
 	return 0
 }
@@ -289,6 +298,8 @@ type PublishStreamResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// One count per message; 0 for a refused one.
 	Receivers []int32 `protobuf:"varint,1,rep,packed,name=receivers,proto3" json:"receivers,omitempty"`
+	// One count per message, or empty if no durable stored any of them.
+	Stored []int32 `protobuf:"varint,2,rep,packed,name=stored,proto3" json:"stored,omitempty"`
 	// The messages that were refused. The others were published.
 	Failures      []*PublishFailure `protobuf:"bytes,3,rep,name=failures,proto3" json:"failures,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -328,6 +339,13 @@ func (*PublishStreamResponse) Descriptor() ([]byte, []int) {
 func (x *PublishStreamResponse) GetReceivers() []int32 {
 	if x != nil {
 		return x.Receivers
+	}
+	return nil
+}
+
+func (x *PublishStreamResponse) GetStored() []int32 {
+	if x != nil {
+		return x.Stored
 	}
 	return nil
 }
@@ -1561,15 +1579,17 @@ const file_pubsub_v1_pubsub_proto_rawDesc = "" +
 	"\x04text\x18\x04 \x01(\tR\x04text\x1a:\n" +
 	"\fHeadersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"B\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"Z\n" +
 	"\x0fPublishResponse\x12!\n" +
-	"\treceivers\x18\x01 \x01(\x05H\x00R\treceivers\x88\x01\x01B\f\n" +
+	"\treceivers\x18\x01 \x01(\x05H\x00R\treceivers\x88\x01\x01\x12\x16\n" +
+	"\x06stored\x18\x02 \x01(\x05R\x06storedB\f\n" +
 	"\n" +
 	"_receivers\"M\n" +
 	"\x14PublishStreamRequest\x125\n" +
-	"\bmessages\x18\x01 \x03(\v2\x19.pubsub.v1.PublishRequestR\bmessages\"l\n" +
+	"\bmessages\x18\x01 \x03(\v2\x19.pubsub.v1.PublishRequestR\bmessages\"\x84\x01\n" +
 	"\x15PublishStreamResponse\x12\x1c\n" +
-	"\treceivers\x18\x01 \x03(\x05R\treceivers\x125\n" +
+	"\treceivers\x18\x01 \x03(\x05R\treceivers\x12\x16\n" +
+	"\x06stored\x18\x02 \x03(\x05R\x06stored\x125\n" +
 	"\bfailures\x18\x03 \x03(\v2\x19.pubsub.v1.PublishFailureR\bfailures\"x\n" +
 	"\x0ePublishFailure\x12\x19\n" +
 	"\x05index\x18\x01 \x01(\x05H\x00R\x05index\x88\x01\x01\x12)\n" +

@@ -1,55 +1,82 @@
-// Package broker is the one gate between the protocols and the hub. Every rule
-// lives here: what is valid, the limits, and the errors. An adapter translates,
-// and decides nothing.
+// Package broker is the one gate between the protocols and the hub and store.
+// Every rule lives here: what is valid, who may do it, the limits, and the errors.
+// An adapter translates, and decides nothing.
+//
+// All work is done through a [Caller], which only [Broker.Authenticate] makes.
+// Work that outlasts a call is a session: a [Pipeline], a [Subscriber] or a
+// [Consumer]. The broker ends sessions when it stops, or when they lose a right.
 package broker
 
 import (
 	"context"
 	"log/slog"
-	"sync"
+	"sync/atomic"
 
 	"github.com/pubsub/pubsub/hub"
+	"github.com/pubsub/pubsub/server/auth"
+	"github.com/pubsub/pubsub/server/durable"
 )
 
-// Config is a broker's settings, all of which must be set.
+// Config is a broker's settings.
 type Config struct {
 	Hub             hub.Options
 	MaxPayloadBytes int
 	MaxHeaders      int
 	MaxHeaderBytes  int
 	Logger          *slog.Logger
+	// Store keeps durables. Without one they are refused.
+	Store durable.Store
+	// Users says who may do what. Without it, anyone may do anything.
+	Users *auth.Users
 }
 
-// A Broker serves publishers and subscribers of any protocol.
+// A Broker serves publishers, subscribers and consumers of any protocol.
 type Broker struct {
-	config   Config
-	hub      *hub.Hub
-	listings sync.Map // of a listing's id to a weak pointer to it
+	config Config
+	hub    *hub.Hub
+	users  atomic.Pointer[auth.Users]
 
 	running context.Context
 	stop    context.CancelCauseFunc
+
+	sessions        sessions
+	counters        counters
+	channelLists    snapshots[string]
+	subscriberLists snapshots[SubscriberInfo]
 }
 
 // New returns a running broker.
 func New(config Config) *Broker {
 	b := &Broker{config: config, hub: hub.New(config.Hub)}
+	b.users.Store(config.Users)
+	b.counters.refused, b.counters.cuts = map[Reason]int64{}, map[Reason]int64{}
 	b.running, b.stop = context.WithCancelCause(context.Background())
 	return b
 }
 
-// Config returns the broker's settings.
+// Config returns the settings that the broker started with.
 func (b *Broker) Config() Config { return b.config }
 
 // Shutdown refuses further work and ends every session. Subscribers may still
 // read what was waiting for them.
-func (b *Broker) Shutdown() { b.stop(ErrShuttingDown) }
+func (b *Broker) Shutdown() {
+	b.stop(ErrShuttingDown)
+	for _, s := range b.sessions.all() {
+		s.end(ErrShuttingDown)
+	}
+}
 
 // Context is cancelled by Shutdown.
 func (b *Broker) Context() context.Context { return b.running }
 
-// A Caller says who is at the other end of a call or connection.
-type Caller struct {
-	// Client is the name that it gave itself.
-	Client  string
-	Address string
+// SetUsers replaces the users of a broker that started with some, and ends the
+// sessions that the new ones would not allow.
+func (b *Broker) SetUsers(users *auth.Users) {
+	users.Inherit(b.users.Load())
+	b.users.Store(users)
+	for _, s := range b.sessions.all() {
+		if err := s.recheck(); err != nil {
+			s.end(err)
+		}
+	}
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/pubsub/pubsub/hub"
 	"github.com/pubsub/pubsub/hub/match"
+	"github.com/pubsub/pubsub/server/durable"
 )
 
 // A Reason is the kind of a refusal, named as in the contract.
@@ -54,6 +55,13 @@ var reasons = []struct {
 	{hub.ErrGroupConflict, Conflict},
 	{match.ErrTooComplex, TooLarge},
 	{match.ErrCrowded, LimitReached},
+	{durable.ErrInvalid, Invalid},
+	{durable.ErrLimit, LimitReached},
+	{durable.ErrFull, BacklogFull},
+	{durable.ErrNotFound, NotFound},
+	{durable.ErrConflict, Conflict},
+	{durable.ErrReplaced, Replaced},
+	{durable.ErrUnavailable, Unavailable},
 }
 
 // AsError gives any error of the broker's methods its reason. It returns nil for

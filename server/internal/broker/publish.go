@@ -4,94 +4,112 @@ import (
 	"context"
 
 	"github.com/pubsub/pubsub/hub"
+	"github.com/pubsub/pubsub/server/auth"
 )
 
-// A Batch is some messages to publish and, afterwards, their outcomes.
-type Batch struct {
-	// Messages are borrowed until the batch is answered.
-	Messages []hub.Message
-	// Receivers has a count for each message.
-	Receivers []int32
-	// Refusals is nil if no message was refused, or else has an entry for each.
-	Refusals []*Error
+// A Source is where messages come from, as slow subscribers pace it: a stream, or
+// the single calls of one connection. It is safe for concurrent use.
+type Source struct {
+	live *hub.Publisher
 }
 
-// Refuse fails one message. An adapter calls it before publishing, for what only
-// its protocol can get wrong.
-func (b *Batch) Refuse(index int, err *Error) {
-	if b.Refusals == nil {
-		b.Refusals = make([]*Error, len(b.Messages))
-	}
-	b.Refusals[index] = err
-}
-
-// Refusal says why a message was refused, or is nil.
-func (b *Batch) Refusal(index int) *Error {
-	if b.Refusals == nil {
-		return nil
-	}
-	return b.Refusals[index]
-}
-
-// accepted yields the bounds of each stretch of messages that were not refused.
-func (b *Batch) accepted(yield func(start, end int) bool) {
-	start := 0
-	for i, refusal := range b.Refusals {
-		if refusal != nil {
-			if start < i && !yield(start, i) {
-				return
-			}
-			start = i + 1
-		}
-	}
-	if start < len(b.Messages) {
-		yield(start, len(b.Messages))
-	}
-}
-
-// A Publisher is one source of messages, as slow subscribers pace it. It is safe
-// for concurrent use.
-type Publisher struct {
-	broker *Broker
-	live   *hub.Publisher
-}
-
-// NewPublisher returns a publisher, which needs no closing.
-func (b *Broker) NewPublisher() *Publisher {
-	return &Publisher{broker: b, live: b.hub.NewPublisher()}
-}
+// NewSource returns a source, which needs no closing.
+func (b *Broker) NewSource() Source { return Source{b.hub.NewPublisher()} }
 
 // Publish fills in the batch's outcomes. After an error they are unknown.
-func (p *Publisher) Publish(ctx context.Context, batch *Batch) error {
-	if p.broker.running.Err() != nil {
+func (c *Caller) Publish(ctx context.Context, source Source, batch *Batch) error {
+	if err := c.accept(batch); err != nil {
+		return err
+	}
+	return c.broker.deliver(ctx, source, batch)
+}
+
+// accept is the first half of a publish, which does not wait for the disk: it
+// refuses the messages that break a rule, and hands the rest to the store.
+func (c *Caller) accept(batch *Batch) error {
+	b := c.broker
+	if b.running.Err() != nil {
 		return ErrShuttingDown
 	}
-	p.broker.admit(batch)
-	batch.Receivers = make([]int32, len(batch.Messages))
-	for start, end := range batch.accepted {
-		if err := p.live.PublishBatch(ctx, batch.Messages[start:end], batch.Receivers[start:end]); err != nil {
-			return err
-		}
+	user, err := c.user()
+	if err != nil {
+		return err
+	}
+	b.screen(user, batch)
+	if user != nil {
+		ration(user, batch)
+	}
+	if b.config.Store != nil {
+		batch.commit = b.config.Store.Append(batch.Messages, batch.refused())
 	}
 	return nil
 }
 
-// admit refuses the messages that break a rule.
-func (b *Broker) admit(batch *Batch) {
-	var goodChannel string
+func (b *Broker) screen(user *auth.User, batch *Batch) {
+	var channelRefusal *Error
 	for i := range batch.Messages {
 		m := &batch.Messages[i]
-		refusal := b.CheckPayloadSize(len(m.Payload))
+		if i == 0 || m.Channel != batch.Messages[i-1].Channel {
+			if channelRefusal = checkName("channel name", m.Channel); channelRefusal == nil && user != nil {
+				channelRefusal = require(user, auth.Publish, m.Channel)
+			}
+		}
+		refusal := channelRefusal
+		if refusal == nil {
+			refusal = b.CheckPayloadSize(len(m.Payload))
+		}
 		if refusal == nil && len(m.Headers) > 0 {
 			refusal = b.checkHeaders(m.Headers)
 		}
-		if refusal == nil && (m.Channel != goodChannel || goodChannel == "") {
-			if refusal = checkName("channel", m.Channel); refusal == nil {
-				goodChannel = m.Channel
-			}
-		}
-		if refusal != nil {
+		if refusal != nil && batch.Refusal(i) == nil {
 			batch.Refuse(i, refusal)
 		}
 	}
+}
+
+// ration refuses the messages that are past the user's publish rate.
+func ration(user *auth.User, batch *Batch) {
+	wanted := 0
+	for start, end := range batch.accepted {
+		wanted += end - start
+	}
+	excess := wanted - user.TakePublishes(wanted)
+	if excess == 0 {
+		return
+	}
+	refusal := Errorf(LimitReached, "user %q is over the publish rate of %s", user.Name(), user.PublishLimit())
+	for i := len(batch.Messages) - 1; excess > 0; i-- {
+		if batch.Refusal(i) == nil {
+			batch.Refuse(i, refusal)
+			excess--
+		}
+	}
+}
+
+// deliver is the second half: once the store has the batch on disk, what it did
+// not refuse goes to the live subscribers.
+func (b *Broker) deliver(ctx context.Context, source Source, batch *Batch) error {
+	if batch.commit != nil {
+		if err := batch.commit.Wait(ctx); err != nil {
+			return err
+		}
+		batch.Stored = make([]int32, len(batch.Messages))
+		for i := range batch.Stored {
+			stored, err := batch.commit.Outcome(i)
+			if batch.Stored[i] = int32(stored); err != nil {
+				batch.Refuse(i, AsError(err))
+			}
+		}
+	}
+	batch.Receivers = make([]int32, len(batch.Messages))
+	for start, end := range batch.accepted {
+		if err := source.live.PublishBatch(ctx, batch.Messages[start:end], batch.Receivers[start:end]); err != nil {
+			return err
+		}
+	}
+	b.counters.count(batch)
+	if batch.Release != nil {
+		batch.Release()
+	}
+	return nil
 }

@@ -2,8 +2,9 @@ package broker
 
 import (
 	"context"
-	"errors"
 	"io"
+	"sync"
+	"sync/atomic"
 
 	"github.com/pubsub/pubsub/hub"
 )
@@ -19,39 +20,57 @@ type Mailbox interface {
 	Context() context.Context
 }
 
+// A Peer describes the other end of a session, for operators.
+type Peer struct {
+	// Client is the name that it gave itself.
+	Client   string
+	Address  string
+	Protocol string
+}
+
 // A Subscriber is one client's subscriptions and mailbox.
 type Subscriber struct {
 	Mailbox
-	broker  *Broker
-	caller  Caller
-	live    *hub.Subscriber
-	release []func() bool
+	id     uint64
+	caller *Caller
+	peer   atomic.Pointer[Peer]
+	live   *hub.Subscriber
+
+	// changing keeps a recheck from falling between a check and its subscription.
+	changing sync.Mutex
 }
 
 // NewSubscriber returns a subscriber with no subscription. It must be closed.
-func (b *Broker) NewSubscriber(caller Caller, encoder hub.Encoder) (*Subscriber, error) {
-	if b.running.Err() != nil {
-		return nil, ErrShuttingDown
-	}
+func (c *Caller) NewSubscriber(peer Peer, encoder hub.Encoder) (*Subscriber, error) {
+	b := c.broker
 	live := b.hub.NewSubscriber(encoder)
-	s := &Subscriber{Mailbox: live, broker: b, caller: caller, live: live}
-	s.release = append(s.release, context.AfterFunc(b.running, func() { live.Finish(ErrShuttingDown) }))
-	context.AfterFunc(live.Context(), s.ended)
+	s := &Subscriber{Mailbox: live, id: b.sessions.newID(), caller: c, live: live}
+	s.SetPeer(peer)
+	if err := b.register(s); err != nil {
+		live.Close(err)
+		return nil, err
+	}
+	context.AfterFunc(live.Context(), func() {
+		b.sessions.remove(s)
+		if cause := AsError(context.Cause(live.Context())); cause != nil && cause.Reason != ShuttingDown {
+			b.recordCut(s.id, *s.peer.Load(), c, cause)
+		}
+	})
 	return s, nil
 }
 
-func (s *Subscriber) ended() {
-	if cause := context.Cause(s.live.Context()); errors.Is(cause, hub.ErrSlowConsumer) {
-		s.broker.config.Logger.Warn("cut a subscriber", "client", s.caller.Client, "address", s.caller.Address, "cause", cause)
-	}
-}
+// SetPeer changes how the subscriber is described.
+func (s *Subscriber) SetPeer(peer Peer) { s.peer.Store(&peer) }
 
 // Subscribe adds a subscription and queues its confirmation, or refuses it.
 func (s *Subscriber) Subscribe(topic hub.Topic) *Error {
-	if err := checkName(topic.Kind.String(), topic.Name); err != nil {
-		return err
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	user, err := s.caller.user()
+	if err == nil {
+		err = checkTopic(user, topic)
 	}
-	if err := CheckLabel("group", topic.Group); err != nil {
+	if err != nil {
 		return err
 	}
 	return AsError(s.live.Subscribe(topic))
@@ -60,7 +79,7 @@ func (s *Subscriber) Subscribe(topic hub.Topic) *Error {
 // Unsubscribe removes a subscription and queues its confirmation, or refuses the
 // name.
 func (s *Subscriber) Unsubscribe(kind hub.Kind, name string) *Error {
-	if err := checkName(kind.String(), name); err != nil {
+	if err := checkName(kind.String()+" name", name); err != nil {
 		return err
 	}
 	s.live.Unsubscribe(kind, name)
@@ -70,10 +89,31 @@ func (s *Subscriber) Unsubscribe(kind hub.Kind, name string) *Error {
 // UnsubscribeAll removes and confirms each subscription of one kind.
 func (s *Subscriber) UnsubscribeAll(kind hub.Kind) { s.live.UnsubscribeAll(kind) }
 
+// Reset removes every subscription and confirms nothing.
+func (s *Subscriber) Reset() { s.live.Reset() }
+
 // Close removes the subscriptions and discards what was waiting.
-func (s *Subscriber) Close() {
-	for _, release := range s.release {
-		release()
+func (s *Subscriber) Close() { s.live.Close(io.ErrClosedPipe) }
+
+func (s *Subscriber) recheck() *Error {
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	user, err := s.caller.user()
+	if err != nil {
+		return err
 	}
-	s.live.Close(io.ErrClosedPipe)
+	for _, topic := range s.live.Topics() {
+		if err := requireTopic(user, topic); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Subscriber) end(cause *Error) {
+	if cause.Reason == ShuttingDown {
+		s.live.Finish(cause)
+	} else {
+		s.live.Close(cause)
+	}
 }

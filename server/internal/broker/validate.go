@@ -5,20 +5,21 @@ import (
 	"unicode/utf8"
 
 	"github.com/pubsub/pubsub/hub"
+	"github.com/pubsub/pubsub/server/auth"
 )
 
 // MaxNameBytes is the longest name of a channel, pattern, group or durable.
 const MaxNameBytes = 1024
 
-// checkName validates a name; what says of what.
+// checkName validates a name; what says what it is.
 func checkName(what, name string) *Error {
 	switch {
 	case name == "":
-		return Errorf(Invalid, "the %s name is empty", what)
+		return Errorf(Invalid, "the %s is empty", what)
 	case len(name) > MaxNameBytes:
-		return Errorf(TooLarge, "the %s name has %d bytes; the limit is %d", what, len(name), MaxNameBytes)
+		return Errorf(TooLarge, "the %s has %d bytes; the limit is %d", what, len(name), MaxNameBytes)
 	case !utf8.ValidString(name):
-		return Errorf(Invalid, "the %s name %q is not valid UTF-8", what, name)
+		return Errorf(Invalid, "the %s %q is not valid UTF-8", what, name)
 	}
 	return nil
 }
@@ -29,6 +30,17 @@ func CheckLabel(what, label string) *Error {
 		return nil
 	}
 	return checkName(what, label)
+}
+
+// checkTopic refuses a topic that is not valid, or that the user may not have.
+func checkTopic(user *auth.User, topic hub.Topic) *Error {
+	if err := checkName(topic.Kind.String()+" name", topic.Name); err != nil {
+		return err
+	}
+	if err := CheckLabel("group name", topic.Group); err != nil {
+		return err
+	}
+	return requireTopic(user, topic)
 }
 
 // Shorten makes any bytes fit to be echoed as a name.

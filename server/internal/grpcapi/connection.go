@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"google.golang.org/grpc/credentials"
-	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
 
 	"github.com/pubsub/pubsub/server/internal/broker"
@@ -42,11 +41,11 @@ func (h handshaker) ServerHandshake(socket net.Conn) (net.Conn, credentials.Auth
 		return nil, nil, err
 	}
 	return conn, &connection{
-		AuthInfo:  info,
-		server:    h.server,
-		socket:    socket,
-		address:   socket.RemoteAddr().String(),
-		publisher: h.server.broker.NewPublisher(),
+		AuthInfo: info,
+		server:   h.server,
+		socket:   socket,
+		address:  socket.RemoteAddr().String(),
+		source:   h.server.broker.NewSource(),
 	}, nil
 }
 
@@ -57,11 +56,11 @@ func (h handshaker) Clone() credentials.TransportCredentials {
 // A connection is what the calls on one socket share.
 type connection struct {
 	credentials.AuthInfo
-	server    *Server
-	socket    net.Conn
-	address   string
-	publisher *broker.Publisher // of its unary calls
-	calls     atomic.Int32
+	server  *Server
+	socket  net.Conn
+	address string
+	source  broker.Source // of its unary calls
+	calls   atomic.Int32
 
 	mu        sync.Mutex
 	abandoned []*atomic.Int64 // the unsent bytes of streams that have ended
@@ -70,17 +69,6 @@ type connection struct {
 func connectionOf(ctx context.Context) *connection {
 	p, _ := peer.FromContext(ctx)
 	return p.AuthInfo.(*connection)
-}
-
-func callerOf(ctx context.Context) broker.Caller {
-	caller := broker.Caller{Address: connectionOf(ctx).address}
-	for _, key := range []string{"pubsub-client", "user-agent"} {
-		if values := metadata.ValueFromIncomingContext(ctx, key); len(values) > 0 {
-			caller.Client = broker.Shorten(values[0])
-			break
-		}
-	}
-	return caller
 }
 
 // enter admits a call, which must then leave.
@@ -98,10 +86,11 @@ func (c *connection) leave() { c.calls.Add(-1) }
 // until the client reads them or the connection closes, so a client that leaves
 // too many unread loses the connection.
 func (c *connection) abandon(unsent *atomic.Int64) {
-	if unsent.Load() == 0 {
-		return
-	}
 	time.AfterFunc(abandonAfter, func() {
+		// At shutdown, readers have the whole of the grace period.
+		if unsent.Load() == 0 || c.server.broker.Context().Err() != nil {
+			return
+		}
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		c.abandoned = slices.DeleteFunc(append(c.abandoned, unsent), func(n *atomic.Int64) bool { return n.Load() == 0 })

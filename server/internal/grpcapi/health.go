@@ -26,6 +26,11 @@ func newHealthService(b *broker.Broker, server *grpc.Server) *healthService {
 	return h
 }
 
+// AuthFuncOverride lets health checks through with no credentials.
+func (*healthService) AuthFuncOverride(ctx context.Context, _ string) (context.Context, error) {
+	return ctx, nil
+}
+
 func (h *healthService) Watch(request *grpc_health_v1.HealthCheckRequest, stream grpc_health_v1.Health_WatchServer) error {
 	ctx, cancel := context.WithCancel(stream.Context())
 	defer cancel()

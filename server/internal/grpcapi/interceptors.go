@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/grpc-ecosystem/go-grpc-middleware/v2/interceptors/auth"
 	"github.com/grpc-ecosystem/go-grpc-middleware/v2/interceptors/logging"
 	"github.com/grpc-ecosystem/go-grpc-middleware/v2/interceptors/recovery"
 	"google.golang.org/grpc"
@@ -16,16 +17,24 @@ import (
 
 	pubsubv1 "github.com/pubsub/pubsub/gen/pubsub/v1"
 	"github.com/pubsub/pubsub/internal/wire"
+	"github.com/pubsub/pubsub/server/internal/broker"
 )
 
 // interceptors lists the middleware, outermost first.
 func (s *Server) interceptors() []grpc.ServerOption {
 	recoverWith := recovery.WithRecoveryHandler(s.recovered)
 	logUnary, logStream := s.logging()
-	return []grpc.ServerOption{
-		grpc.ChainUnaryInterceptor(logUnary, admitUnary, recovery.UnaryServerInterceptor(recoverWith)),
-		grpc.ChainStreamInterceptor(logStream, admitStream, recovery.StreamServerInterceptor(recoverWith)),
+	unary := []grpc.UnaryServerInterceptor{logUnary, admitUnary, recovery.UnaryServerInterceptor(recoverWith)}
+	stream := []grpc.StreamServerInterceptor{logStream, admitStream, recovery.StreamServerInterceptor(recoverWith)}
+	if metrics := s.config.Metrics; metrics != nil {
+		unary = slices.Insert(unary, 0, metrics.UnaryServerInterceptor())
+		stream = slices.Insert(stream, 0, metrics.StreamServerInterceptor())
 	}
+	if !s.broker.Open() {
+		unary = append(unary, auth.UnaryServerInterceptor(s.authenticate))
+		stream = append(stream, auth.StreamServerInterceptor(s.authenticate))
+	}
+	return []grpc.ServerOption{grpc.ChainUnaryInterceptor(unary...), grpc.ChainStreamInterceptor(stream...)}
 }
 
 func (s *Server) recovered(value any) error {
@@ -97,14 +106,20 @@ func (s *Server) logging() (grpc.UnaryServerInterceptor, grpc.StreamServerInterc
 	return unary, stream
 }
 
-// guard makes a service's unary methods decode with decode. No interceptor can:
-// they run after decoding.
+// guard makes a service's unary methods decode with decode. That happens before
+// the interceptors run, so a refusal is sent through them, to be logged and counted
+// like any other, and to come only after authentication.
 func (s *Server) guard(service grpc.ServiceDesc) *grpc.ServiceDesc {
 	service.Methods = slices.Clone(service.Methods)
 	for i, method := range service.Methods {
 		service.Methods[i].Handler = func(impl any, ctx context.Context, receive func(any) error, chain grpc.UnaryServerInterceptor) (any, error) {
 			return method.Handler(impl, ctx, func(request any) error {
-				return finish(ctx, s.decode(receive, request.(proto.Message)))
+				err := s.decode(receive, request.(proto.Message))
+				if refusal, refused := err.(*broker.Error); refused { //nolint:errorlint // decode wraps nothing
+					info := &grpc.UnaryServerInfo{Server: impl, FullMethod: "/" + service.ServiceName + "/" + method.MethodName}
+					_, err = chain(ctx, request, info, func(context.Context, any) (any, error) { return nil, refusal })
+				}
+				return err
 			}, chain)
 		}
 	}

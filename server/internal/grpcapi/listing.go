@@ -20,16 +20,16 @@ func pageOf(request pageRequest) broker.Page {
 	return broker.Page{Pattern: request.GetPattern(), Size: int(request.GetPageSize()), Token: request.GetPageToken()}
 }
 
-func (s *pubSubService) ListChannels(_ context.Context, request *pubsubv1.ListChannelsRequest) (*pubsubv1.ListChannelsResponse, error) {
-	channels, next, err := s.broker.ListChannels(pageOf(request))
+func (s *pubSubService) ListChannels(ctx context.Context, request *pubsubv1.ListChannelsRequest) (*pubsubv1.ListChannelsResponse, error) {
+	channels, next, err := s.caller(ctx).ListChannels(pageOf(request))
 	if err != nil {
 		return nil, err
 	}
 	return &pubsubv1.ListChannelsResponse{Channels: channels, NextPageToken: next}, nil
 }
 
-func (s *pubSubService) CountSubscribers(_ context.Context, request *pubsubv1.CountSubscribersRequest) (*pubsubv1.CountSubscribersResponse, error) {
-	counts, err := s.broker.CountSubscribers(request.GetChannels())
+func (s *pubSubService) CountSubscribers(ctx context.Context, request *pubsubv1.CountSubscribersRequest) (*pubsubv1.CountSubscribersResponse, error) {
+	counts, err := s.caller(ctx).CountSubscribers(request.GetChannels())
 	if err != nil {
 		return nil, err
 	}
@@ -42,6 +42,10 @@ func (s *pubSubService) CountSubscribers(_ context.Context, request *pubsubv1.Co
 	return response, nil
 }
 
-func (s *pubSubService) CountPatterns(context.Context, *pubsubv1.CountPatternsRequest) (*pubsubv1.CountPatternsResponse, error) {
-	return &pubsubv1.CountPatternsResponse{Patterns: proto.Int32(int32(s.broker.CountPatterns()))}, nil
+func (s *pubSubService) CountPatterns(ctx context.Context, _ *pubsubv1.CountPatternsRequest) (*pubsubv1.CountPatternsResponse, error) {
+	count, err := s.caller(ctx).CountPatterns()
+	if err != nil {
+		return nil, err
+	}
+	return &pubsubv1.CountPatternsResponse{Patterns: proto.Int32(int32(count))}, nil
 }

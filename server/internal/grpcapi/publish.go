@@ -2,7 +2,7 @@ package grpcapi
 
 import (
 	"context"
-	"sync"
+	"slices"
 
 	"google.golang.org/protobuf/proto"
 
@@ -31,57 +31,56 @@ func (s *pubSubService) Publish(ctx context.Context, request *pubsubv1.PublishRe
 		message.Headers = append(message.Headers, hub.Header{Key: key, Value: value})
 	}
 	batch := broker.Batch{Messages: []hub.Message{message}}
-	if err := connectionOf(ctx).publisher.Publish(ctx, &batch); err != nil {
+	if err := s.caller(ctx).Publish(ctx, connectionOf(ctx).source, &batch); err != nil {
 		return nil, err
 	}
 	if refusal := batch.Refusal(0); refusal != nil {
 		return nil, refusal
 	}
-	return &pubsubv1.PublishResponse{Receivers: &batch.Receivers[0]}, nil
+	response := &pubsubv1.PublishResponse{Receivers: &batch.Receivers[0]}
+	if batch.Stored != nil {
+		response.Stored = batch.Stored[0]
+	}
+	return response, nil
 }
 
 func (s *pubSubService) PublishStream(stream pubsubv1.PubSub_PublishStreamServer) error {
-	publisher := s.broker.NewPublisher()
-	var busy sync.Mutex
-	ended := make(chan error, 1)
+	pipeline, err := s.caller(stream.Context()).NewPipeline(stream.Context(), func(batch *broker.Batch) error {
+		return stream.Send(receipts(batch))
+	})
+	if err != nil {
+		return err
+	}
+	defer pipeline.Close()
+
 	s.read(func() error {
 		for {
-			request := wire.Batch{MaxMessages: s.config.MaxRequestItems, MaxHeaders: s.broker.Config().MaxHeaders}
-			if err := stream.RecvMsg(&request); err != nil {
+			request := &wire.Batch{MaxMessages: s.config.MaxRequestItems, MaxHeaders: s.broker.Config().MaxHeaders}
+			if err := stream.RecvMsg(request); err != nil {
 				return err
 			}
 			if request.Err != nil {
 				return unreadable(request.Err)
 			}
-			batch := broker.Batch{Messages: request.Messages}
+			batch := &broker.Batch{Messages: request.Messages, Release: request.Release}
 			for _, fault := range request.Faults {
 				batch.Refuse(fault.Index, unreadable(fault.Err))
 			}
-			busy.Lock()
-			err := publisher.Publish(stream.Context(), &batch)
-			request.Release()
-			if err == nil {
-				err = stream.Send(receipts(&batch))
-			}
-			busy.Unlock()
-			if err != nil {
+			if err := pipeline.Submit(batch); err != nil {
 				return err
 			}
 		}
-	}, func(err error) { ended <- err })
+	}, pipeline.Finish)
 
-	select {
-	case err := <-ended:
-		return err
-	case <-s.broker.Context().Done():
-		busy.Lock()
-		defer busy.Unlock()
-		return broker.ErrShuttingDown
-	}
+	<-pipeline.Context().Done()
+	return context.Cause(pipeline.Context())
 }
 
 func receipts(batch *broker.Batch) *pubsubv1.PublishStreamResponse {
 	response := &pubsubv1.PublishStreamResponse{Receivers: batch.Receivers}
+	if slices.ContainsFunc(batch.Stored, func(n int32) bool { return n > 0 }) {
+		response.Stored = batch.Stored
+	}
 	for i, refusal := range batch.Refusals {
 		if refusal == nil {
 			continue

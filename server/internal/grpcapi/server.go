@@ -3,13 +3,16 @@ package grpcapi
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"log/slog"
 	"net"
 	"sync"
 	"time"
 
+	grpcprom "github.com/grpc-ecosystem/go-grpc-middleware/providers/prometheus"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/experimental"
 	"google.golang.org/grpc/health/grpc_health_v1"
@@ -40,13 +43,17 @@ const (
 	streamWorkers = 128
 )
 
-// Config is the settings of the gRPC server, all of which must be set.
+// Config is the settings of the gRPC server.
 type Config struct {
 	MaxRequestBytes int
 	MaxRequestItems int
 	MaxStreams      int
 	Heartbeat       time.Duration
 	Logger          *slog.Logger
+	// TLS, if set, secures every connection.
+	TLS *tls.Config
+	// Metrics, if set, counts every call.
+	Metrics *grpcprom.ServerMetrics
 }
 
 // A Server is the gRPC services, with health and reflection.
@@ -55,6 +62,7 @@ type Server struct {
 	broker *broker.Broker
 	grpc   *grpc.Server
 	health *healthService
+	anyone *broker.Caller // every caller, if the broker has no users
 
 	// A stream's reader can only be unblocked by its handler's return, so the
 	// server owns it.
@@ -67,8 +75,13 @@ type Server struct {
 func New(b *broker.Broker, config Config) *Server {
 	s := &Server{config: config, broker: b}
 	s.open, s.close = context.WithCancel(context.Background())
+	s.anyone, _ = b.Authenticate("", nil)
+	security := insecure.NewCredentials()
+	if config.TLS != nil {
+		security = credentials.NewTLS(config.TLS)
+	}
 	s.grpc = grpc.NewServer(append(s.interceptors(),
-		grpc.Creds(handshaker{insecure.NewCredentials(), s}),
+		grpc.Creds(handshaker{security, s}),
 		grpc.ForceServerCodecV2(wire.Codec{}),
 		experimental.BufferPool(wire.Pool{}),
 		grpc.ReadBufferSize(socketBufferBytes),
@@ -86,9 +99,14 @@ func New(b *broker.Broker, config Config) *Server {
 		grpc.WaitForHandlers(true),
 	)...)
 	s.grpc.RegisterService(s.guard(pubsubv1.PubSub_ServiceDesc), &pubSubService{Server: s})
+	s.grpc.RegisterService(s.guard(pubsubv1.Durables_ServiceDesc), &durablesService{Server: s})
+	s.grpc.RegisterService(s.guard(pubsubv1.Admin_ServiceDesc), &adminService{Server: s})
 	s.health = newHealthService(b, s.grpc)
 	grpc_health_v1.RegisterHealthServer(s.grpc, s.health)
 	reflection.Register(s.grpc)
+	if config.Metrics != nil {
+		config.Metrics.InitializeMetrics(s.grpc)
+	}
 	return s
 }
 

@@ -23,7 +23,7 @@ const maxResponseBytes = 256 << 10
 // and the status could not overtake the unsent bytes anyway.
 func (s *pubSubService) Subscribe(stream pubsubv1.PubSub_SubscribeServer) error {
 	ctx := stream.Context()
-	subscriber, err := s.broker.NewSubscriber(callerOf(ctx), wire.Events{})
+	subscriber, err := s.caller(ctx).NewSubscriber(peerOf(ctx), wire.Events{})
 	if err != nil {
 		return err
 	}

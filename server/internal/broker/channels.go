@@ -1,0 +1,75 @@
+package broker
+
+import (
+	"slices"
+
+	"github.com/pubsub/pubsub/hub"
+	"github.com/pubsub/pubsub/server/auth"
+)
+
+// MaxCountedChannels is the most that one call may count.
+const MaxCountedChannels = 1000
+
+// ListChannels returns one page of the channels that have a subscriber and that
+// the caller may read, and the token of the next page if there is one.
+func (c *Caller) ListChannels(page Page) (channels []string, next string, err error) {
+	user, refusal := c.user()
+	if refusal != nil {
+		return nil, "", refusal
+	}
+	cursor, err := page.cursor()
+	if err != nil {
+		return nil, "", err
+	}
+	all := c.broker.channelLists.get(cursor, user, func() (channels []string) {
+		for channel := range c.broker.hub.Names(hub.Channel) {
+			if cursor.matches(channel) && user.May(auth.Subscribe, channel) {
+				channels = append(channels, channel)
+			}
+		}
+		slices.Sort(channels)
+		return channels
+	})
+	start, _ := slices.BinarySearch(all, cursor.after+"\x00")
+	channels, next = cut(cursor, all[start:], func(name *string) int { return len(*name) + 3 }, func(name *string) string { return *name })
+	return channels, next, nil
+}
+
+// CountSubscribers counts each channel's subscribers, patterns left aside. A
+// channel that the caller may not read has none.
+func (c *Caller) CountSubscribers(channels []string) ([]int, error) {
+	user, refusal := c.user()
+	if refusal != nil {
+		return nil, refusal
+	}
+	if len(channels) > MaxCountedChannels {
+		return nil, Errorf(TooLarge, "%d channels to count; the limit is %d", len(channels), MaxCountedChannels)
+	}
+	counts := make([]int, len(channels))
+	for i, channel := range channels {
+		if err := checkName("channel name", channel); err != nil {
+			return nil, err
+		}
+		if user.May(auth.Subscribe, channel) {
+			counts[i] = c.broker.hub.CountSubscribers(channel)
+		}
+	}
+	return counts, nil
+}
+
+// CountPatterns counts the distinct patterns in use that the caller may read.
+func (c *Caller) CountPatterns() (count int, err error) {
+	user, refusal := c.user()
+	if refusal != nil {
+		return 0, refusal
+	}
+	if user == nil {
+		return c.broker.hub.CountPatterns(), nil
+	}
+	for pattern := range c.broker.hub.Names(hub.Pattern) {
+		if requireTopic(user, hub.Topic{Kind: hub.Pattern, Name: pattern}) == nil {
+			count++
+		}
+	}
+	return count, nil
+}

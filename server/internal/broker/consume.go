@@ -1,0 +1,154 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/pubsub/pubsub/server/auth"
+	"github.com/pubsub/pubsub/server/durable"
+)
+
+// A Consumer reads one durable.
+type Consumer struct {
+	id     uint64
+	caller *Caller
+	peer   Peer
+	name   string
+	stored durable.Consumer
+	cause  atomic.Pointer[Error] // why the broker ended it
+}
+
+// Attach returns a consumer, which must be detached, and its durable's status.
+func (c *Caller) Attach(ctx context.Context, peer Peer, attachment durable.Attachment) (*Consumer, durable.Status, error) {
+	store, user, err := c.store()
+	if err != nil {
+		return nil, durable.Status{}, err
+	}
+	if err := CheckLabel("consumer name", attachment.Consumer); err != nil {
+		return nil, durable.Status{}, err
+	}
+	if err := checkDurable(user, auth.Consume, &attachment.Settings); err != nil {
+		return nil, durable.Status{}, err
+	}
+	if user != nil {
+		if err := permitAttachment(ctx, store, user, &attachment); err != nil {
+			return nil, durable.Status{}, err
+		}
+	}
+	stored, status, err := store.Attach(ctx, attachment)
+	if err != nil {
+		return nil, durable.Status{}, err
+	}
+	consumer := &Consumer{id: c.broker.sessions.newID(), caller: c, peer: peer, name: status.Settings.Name, stored: stored}
+	if err := c.broker.register(consumer); err != nil {
+		return nil, durable.Status{}, errors.Join(err, stored.Detach(true))
+	}
+	return consumer, status, nil
+}
+
+// permitAttachment checks an attachment before it can replace another consumer. For
+// a user who may not create the durable, it strips the attachment of the means to.
+func permitAttachment(ctx context.Context, store durable.Store, user *auth.User, attachment *durable.Attachment) error {
+	name := attachment.Settings.Name
+	mayNotCreate := require(user, auth.Manage, name)
+	status, err := store.Get(ctx, name)
+	if errors.Is(err, durable.ErrNotFound) && attachment.Settings.Subscribes() {
+		if mayNotCreate != nil {
+			return mayNotCreate
+		}
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	if err := checkStored(user, auth.Consume, &status.Settings); err != nil {
+		return err
+	}
+	if mayNotCreate != nil {
+		err = attachment.Agree(&status.Settings)
+		attachment.Settings = durable.Settings{Name: name}
+	}
+	return err
+}
+
+// Next waits for messages, as [durable.Consumer.Next] does.
+//
+// It checks each one's channel, because a queue can hold messages from channels
+// that its settings do not show: a dead letter's, or from before a change.
+func (c *Consumer) Next(ctx context.Context) (durable.Deliveries, error) {
+	deliveries, err := c.stored.Next(ctx)
+	if err == nil {
+		if refusal := c.permit(deliveries.Items); refusal != nil {
+			c.end(refusal)
+		}
+	}
+	if cause := c.cause.Load(); cause != nil {
+		return durable.Deliveries{}, cause
+	}
+	return deliveries, err
+}
+
+func (c *Consumer) permit(items []durable.Delivery) *Error {
+	user, err := c.caller.user()
+	if user == nil {
+		return err
+	}
+	for i := range items {
+		if !user.May(auth.Subscribe, items[i].Message.Channel) {
+			return Errorf(Denied, "the durable %q holds a message from a channel that user %q may not read", c.name, user.Name())
+		}
+	}
+	return nil
+}
+
+// Ack removes messages from the queue.
+func (c *Consumer) Ack(sequences []uint64) {
+	if cause := c.cause.Load(); cause == nil || cause.Reason == ShuttingDown {
+		c.stored.Ack(sequences)
+	}
+}
+
+// Nack has messages delivered again after delay, or after a backoff if it is zero.
+func (c *Consumer) Nack(sequences []uint64, delay time.Duration) error {
+	if delay < 0 {
+		return Errorf(Invalid, "the nack's delay, %s, is negative", delay)
+	}
+	c.stored.Nack(sequences, delay)
+	return nil
+}
+
+// Done is closed when the consumer has ended, whether or not Next is being called.
+func (c *Consumer) Done() <-chan struct{} { return c.stored.Done() }
+
+// Detach ends the consumer, as [durable.Consumer.Detach] does. It may be repeated.
+func (c *Consumer) Detach(clean bool) error {
+	c.caller.broker.sessions.remove(c)
+	return c.stored.Detach(clean)
+}
+
+func (c *Consumer) recheck() *Error {
+	user, refusal := c.caller.user()
+	if user == nil {
+		return refusal
+	}
+	status, err := c.caller.broker.config.Store.Get(c.caller.broker.running, c.name)
+	if err != nil {
+		return AsError(err)
+	}
+	return checkStored(user, auth.Consume, &status.Settings)
+}
+
+func (c *Consumer) end(cause *Error) {
+	if !c.cause.CompareAndSwap(nil, cause) {
+		return
+	}
+	b := c.caller.broker
+	if cause.Reason != ShuttingDown {
+		b.recordCut(c.id, c.peer, c.caller, cause)
+	}
+	if err := c.Detach(true); err != nil {
+		b.config.Logger.Warn("could not save a consumer's acknowledgements", "durable", c.name, "error", err)
+	}
+}
