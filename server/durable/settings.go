@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/pubsub/pubsub/hub/match"
 )
 
 const (
@@ -46,7 +48,7 @@ func (s Settings) Subscribes() bool {
 }
 
 // Normalize checks that s can define a durable, and returns it as a store keeps
-// it, sharing no memory with s. Its patterns are checked by [Routes.Set].
+// it, sharing no memory with s.
 func (s Settings) Normalize() (Settings, error) {
 	if err := s.checkValues(); err != nil {
 		return Settings{}, err
@@ -66,7 +68,19 @@ func (s Settings) Normalize() (Settings, error) {
 		return Settings{}, Errorf(ErrLimit, s.Name, "has %d channels and patterns in %d bytes; the limit is %d in %d bytes",
 			len(names), size, MaxNames, MaxNameBytes)
 	}
-	return s, nil
+	_, err := s.compilePatterns()
+	return s, err
+}
+
+func (s Settings) compilePatterns() ([]*match.Pattern, error) {
+	compiled := make([]*match.Pattern, len(s.Patterns))
+	for i, text := range s.Patterns {
+		var err error
+		if compiled[i], err = match.Compile(text); err != nil {
+			return nil, Errorf(ErrInvalid, s.Name, "cannot have the pattern %.80q: %v", text, err)
+		}
+	}
+	return compiled, nil
 }
 
 func (s Settings) checkValues() error {

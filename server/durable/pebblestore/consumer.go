@@ -1,0 +1,295 @@
+package pebblestore
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/pubsub/pubsub/server/durable"
+)
+
+const (
+	// joinDelay is how long a consumer that joins running ones takes nothing. One
+	// that only looks has left by then, without having reordered their messages.
+	joinDelay = 100 * time.Millisecond
+	// fieldOverhead is roughly what a delivery, or a header, adds to a response.
+	fieldOverhead = 24
+)
+
+// An ending is the way that a consumer leaves.
+type ending int
+
+const (
+	detached  ending = iota // by its own choice
+	broken                  // perhaps because of a message
+	dismissed               // by the store
+)
+
+type consumer struct {
+	queue  *queue
+	name   string
+	window int
+	wake   chan struct{}
+	done   chan struct{}
+
+	// page belongs to the goroutine that calls Next.
+	page *page
+
+	// The store's mutex guards the rest.
+	err         error
+	held        int
+	heldBytes   int
+	isolated    bool        // it holds a message that must be alone
+	joining     *time.Timer // set until joinDelay has passed
+	waiting     bool        // in Next, for wake
+	answered    bool        // it has acked or nacked
+	toldDropped int64       // reported since its last answer, so perhaps not seen
+}
+
+// attach adds a consumer, in place of any with the same name.
+func (q *queue) attach(name string, window int) *consumer {
+	c := &consumer{queue: q, name: name, window: window, wake: make(chan struct{}, 1), done: make(chan struct{})}
+	if i := slices.IndexFunc(q.consumers, func(old *consumer) bool { return old.name == name }); i >= 0 && name != "" {
+		err := durable.Errorf(durable.ErrReplaced, q.settings.Name, "has a new consumer named %q", name)
+		q.consumers[i].end(err, broken)
+	} else if len(q.consumers) > 0 {
+		c.joining = time.AfterFunc(joinDelay, func() {
+			q.store.mu.Lock()
+			defer q.store.mu.Unlock()
+			c.join()
+			q.notify()
+		})
+	}
+	q.consumers = append(q.consumers, c)
+	return c
+}
+
+func (c *consumer) join() {
+	if c.joining != nil {
+		c.joining.Stop()
+		c.joining = nil
+	}
+}
+
+func (c *consumer) hasRoom() bool {
+	return c.held < c.window && c.heldBytes < durable.MaxInFlightBytes && !c.isolated && c.joining == nil
+}
+
+func (c *consumer) Next(ctx context.Context) (durable.Deliveries, error) {
+	q, s := c.queue, c.queue.store
+	if c.page == nil {
+		c.page = pages.Get().(*page)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for c.err == nil {
+		items, missing := c.take()
+		if len(items) > 0 || q.dropped > 0 && q.available() == 0 && c.hasRoom() {
+			dropped := q.dropped
+			c.toldDropped, q.dropped = c.toldDropped+dropped, 0
+			q.changed()
+			return durable.Deliveries{Items: items, Dropped: dropped}, nil
+		}
+		if missing != 0 {
+			if err := s.load(c.page, q, missing, c.share()); err != nil {
+				c.end(err, dismissed)
+			}
+		} else if err := c.wait(ctx); err != nil {
+			return durable.Deliveries{}, err
+		}
+	}
+	return durable.Deliveries{}, c.err
+}
+
+// wait releases the store's mutex until there may be something to take.
+func (c *consumer) wait(ctx context.Context) error {
+	c.waiting = true
+	idle := c.queue.available() == 0
+	c.queue.store.mu.Unlock()
+	defer c.queue.store.mu.Lock()
+	if idle {
+		// Thousands of idle consumers should not hold a page each.
+		c.page.recycle()
+		defer func() { c.page = pages.Get().(*page) }()
+	}
+	select {
+	case <-c.wake:
+	case <-c.done:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	return nil
+}
+
+// share is how many messages to take at once, leaving the others their part.
+func (c *consumer) share() int {
+	q := c.queue
+	return min(c.window-c.held, (q.available()+len(q.consumers)-1)/len(q.consumers))
+}
+
+// take holds as many of the next messages as it can. If it stopped at one that
+// is not in the page, it also returns that sequence.
+func (c *consumer) take() (items []durable.Delivery, missing uint64) {
+	q := c.queue
+	items = c.page.items[:0]
+	var due time.Duration
+	for share, budget := c.share(), durable.ResponseBytes; len(items) < share && c.hasRoom(); {
+		e, sequence := q.pending.firstReady(), q.fresh.sequence
+		if e != nil {
+			if sequence = e.sequence; e.alone && c.held > 0 {
+				break
+			}
+		}
+		m := c.page.find(q, sequence)
+		if m == nil {
+			missing = sequence
+			break
+		}
+		if budget -= m.size + fieldOverhead*(1+len(m.Headers)); budget < 0 && len(items) > 0 {
+			break
+		}
+		if e == nil {
+			e = q.pending.add(entry{sequence: sequence, chunk: m.chunk, size: int32(m.size)})
+			q.fresh.advance(m.size)
+		}
+		if due == 0 && q.settings.AckTimeout > 0 {
+			due = q.deadline(q.settings.AckTimeout)
+		}
+		c.hold(e, due)
+		items = append(items, durable.Delivery{Sequence: sequence, Attempt: int(e.attempts), Message: m.Message})
+	}
+	c.page.items = items
+	return items, missing
+}
+
+func (c *consumer) hold(e *entry, due time.Duration) {
+	c.queue.pending.move(e, held)
+	e.holder, e.due = c, due
+	e.attempts++
+	c.held++
+	c.heldBytes += int(e.size)
+	c.isolated = e.alone
+}
+
+func (c *consumer) release(e *entry) {
+	e.holder = nil
+	c.held--
+	c.heldBytes -= int(e.size)
+	c.isolated = false
+}
+
+// Ack takes a message whoever holds it now: a late ack still means that it was handled.
+func (c *consumer) Ack(sequences []uint64) {
+	c.answer(sequences, func(e *entry) { c.queue.pending.move(e, settled) })
+}
+
+func (c *consumer) Nack(sequences []uint64, delay time.Duration) {
+	c.answer(sequences, func(e *entry) {
+		if e.holder == c {
+			c.queue.fail(e, durable.Nacked, cmp.Or(delay, durable.Backoff(int(e.attempts))))
+		}
+	})
+}
+
+// answer applies an ack or a nack to each of the messages that is pending.
+func (c *consumer) answer(sequences []uint64, apply func(*entry)) {
+	q := c.queue
+	q.store.mu.Lock()
+	defer q.store.mu.Unlock()
+	if q.deleted || q.store.err != nil || len(sequences) == 0 {
+		return
+	}
+	c.answered, c.toldDropped = true, 0
+	for _, sequence := range sequences {
+		if e := q.pending.find(sequence); e != nil {
+			apply(e)
+		}
+	}
+	q.changed()
+}
+
+func (c *consumer) Done() <-chan struct{} {
+	return c.done
+}
+
+func (c *consumer) Err() error {
+	c.queue.store.mu.Lock()
+	defer c.queue.store.mu.Unlock()
+	return c.err
+}
+
+func (c *consumer) Detach(clean bool) error {
+	s := c.queue.store
+	s.mu.Lock()
+	err := durable.Errorf(durable.ErrUnavailable, c.queue.settings.Name, "no longer has this consumer, which detached")
+	if !clean {
+		c.end(err, broken)
+		s.mu.Unlock()
+		return nil
+	}
+	c.end(err, detached)
+	saving, stopped := s.saveHeads(), s.err
+	s.mu.Unlock()
+	if stopped != nil {
+		return stopped // and any acks since then were ignored
+	}
+	return saving.wait(context.Background())
+}
+
+// end removes the consumer, if that has not been done, and requeues what it holds.
+func (c *consumer) end(err error, how ending) {
+	if c.err != nil {
+		return
+	}
+	q := c.queue
+	c.err = err
+	close(c.done)
+	q.consumers = slices.DeleteFunc(q.consumers, func(other *consumer) bool { return other == c })
+	if c.joining == nil {
+		// A newcomer may be this one's successor, and should not keep the queue waiting.
+		for _, other := range q.consumers {
+			other.join()
+		}
+	}
+	c.join()
+	q.dropped += c.toldDropped
+	c.toldDropped = 0
+
+	var holding []*entry
+	for e := range q.pending.all() {
+		if e.holder == c {
+			holding = append(holding, e)
+		}
+	}
+	if how == broken && len(holding) > 0 {
+		holding = q.blame(holding)
+	}
+	for _, e := range holding {
+		if how == detached && !c.answered {
+			e.attempts--
+		}
+		q.requeue(e, 0)
+	}
+	q.changed()
+	if len(q.consumers) == 0 && len(q.pending.entries) == 0 {
+		q.pending = pending{} // frees the room that the windows took
+	}
+}
+
+// blame counts a broken stream against the oldest of the messages that it held,
+// as [durable.Settings.Isolates] explains. It returns those left to requeue.
+func (q *queue) blame(holding []*entry) []*entry {
+	oldest := holding[0]
+	if q.settings.Isolates(int(oldest.failures) + 1) {
+		for _, e := range holding {
+			e.alone = true
+		}
+	}
+	if len(holding) == 1 {
+		q.fail(oldest, durable.StreamBroken, 0)
+		return nil
+	}
+	oldest.failures++
+	return holding
+}

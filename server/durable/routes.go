@@ -1,0 +1,133 @@
+package durable
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/pubsub/pubsub/hub/match"
+)
+
+// Routes finds the durables that match a channel, at a cost that does not grow
+// with those that do not. V is a store's handle on a durable. The zero value is
+// empty, and it is safe for concurrent use.
+type Routes[V any] struct {
+	// size lets a server without durables publish without touching the lock.
+	size atomic.Int64
+
+	// mu is held exclusively only to change a route, and never across I/O.
+	mu       sync.RWMutex
+	byName   map[string]*route[V]
+	channels map[string][]*route[V]
+	patterns match.Index[*[]*route[V]]
+	serial   uint64
+}
+
+type route[V any] struct {
+	serial             uint64
+	channels, patterns []string
+	value              V
+}
+
+// Set routes the channels and patterns of normalized settings to value, in place
+// of any that the durable had. After an error nothing has changed. A maxAlike of
+// zero means no limit on alike patterns.
+func (r *Routes[V]) Set(settings *Settings, value V, maxAlike int) error {
+	compiled, err := settings.compilePatterns()
+	if err != nil {
+		return err
+	}
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.byName == nil {
+		r.byName, r.channels = map[string]*route[V]{}, map[string][]*route[V]{}
+	}
+	r.serial++
+	added := &route[V]{serial: r.serial, patterns: settings.Patterns, value: value}
+	for _, pattern := range compiled {
+		routes, ok := r.patterns.Get(pattern.String())
+		if !ok {
+			routes = new([]*route[V])
+			if err := r.patterns.Add(pattern, routes, maxAlike); err != nil {
+				r.unlink(added)
+				return Errorf(ErrLimit, settings.Name, "cannot have the pattern %.80q: %v", pattern.String(), err)
+			}
+		}
+		*routes = append(*routes, added)
+	}
+	added.channels = settings.Channels
+	for _, channel := range added.channels {
+		r.channels[channel] = append(r.channels[channel], added)
+	}
+	r.remove(settings.Name)
+	r.byName[settings.Name] = added
+	r.size.Store(int64(len(r.byName)))
+	return nil
+}
+
+// Remove forgets the named durable.
+func (r *Routes[V]) Remove(name string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.remove(name)
+	r.size.Store(int64(len(r.byName)))
+}
+
+func (r *Routes[V]) remove(name string) {
+	if old := r.byName[name]; old != nil {
+		r.unlink(old)
+		delete(r.byName, name)
+	}
+}
+
+func (r *Routes[V]) unlink(old *route[V]) {
+	isOld := func(other *route[V]) bool { return other == old }
+	for _, channel := range old.channels {
+		if r.channels[channel] = slices.DeleteFunc(r.channels[channel], isOld); len(r.channels[channel]) == 0 {
+			delete(r.channels, channel)
+		}
+	}
+	for _, pattern := range old.patterns {
+		if routes, ok := r.patterns.Get(pattern); ok {
+			if *routes = slices.DeleteFunc(*routes, isOld); len(*routes) == 0 {
+				r.patterns.Remove(pattern)
+			}
+		}
+	}
+}
+
+// Empty reports whether no channel can match.
+func (r *Routes[V]) Empty() bool {
+	return r.size.Load() == 0
+}
+
+// Matches is the memory that [Routes.Match] reuses from one call to the next.
+type Matches[V any] struct {
+	patterns []*[]*route[V]
+	routes   []*route[V]
+	values   []V
+}
+
+// Match returns each durable that matches channel, once. The result is valid
+// until scratch is used again. Finding none allocates nothing.
+func (r *Routes[V]) Match(channel string, scratch *Matches[V]) []V {
+	r.mu.RLock()
+	found := append(scratch.routes[:0], r.channels[channel]...)
+	scratch.patterns = r.patterns.Match(channel, scratch.patterns[:0])
+	for _, routes := range scratch.patterns {
+		found = append(found, *routes...)
+	}
+	r.mu.RUnlock()
+
+	if len(scratch.patterns) > 0 {
+		slices.SortFunc(found, func(a, b *route[V]) int { return cmp.Compare(a.serial, b.serial) })
+		found = slices.Compact(found)
+	}
+	scratch.routes, scratch.values = found, scratch.values[:0]
+	for _, route := range found {
+		scratch.values = append(scratch.values, route.value)
+	}
+	return scratch.values
+}
