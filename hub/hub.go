@@ -43,9 +43,10 @@ const stripeCount = 256
 
 // A Hub connects publishers to subscribers. It is safe for concurrent use.
 type Hub struct {
-	options Options
-	seed    maphash.Seed
-	epoch   time.Time
+	options  Options
+	runBytes int // maxRunBytes, or less if buffers are small
+	seed     maphash.Seed
+	epoch    time.Time
 
 	// What every publish reads and few change.
 	patternCount atomic.Int32
@@ -58,11 +59,12 @@ type Hub struct {
 	patterns   match.Index[*audience]
 
 	subscribersMu sync.Mutex
-	subscribers   map[*Subscriber]struct{}
+	subscribers   table[*Subscriber, struct{}]
 
-	shedding sync.Mutex
-	buffered atomic.Int64
-	paced    atomic.Int64 // nanoseconds
+	admission admission
+	shedding  sync.Mutex
+	buffered  atomic.Int64
+	paced     atomic.Int64 // nanoseconds
 }
 
 type stripe struct {
@@ -79,11 +81,14 @@ func New(options Options) *Hub {
 	options.SlowGrace = cmp.Or(options.SlowGrace, DefaultSlowGrace)
 	options.MaxSubscriptions = cmp.Or(options.MaxSubscriptions, DefaultMaxSubscriptions)
 	options.MaxAlikePatterns = cmp.Or(options.MaxAlikePatterns, DefaultMaxAlikePatterns)
+	// Pacing starts at half a buffer. What is already on its way must fit in the rest.
+	headroom := options.BufferBytes / 8
 	return &Hub{
-		options:     options,
-		seed:        maphash.MakeSeed(),
-		epoch:       time.Now(),
-		subscribers: map[*Subscriber]struct{}{},
+		options:   options,
+		seed:      maphash.MakeSeed(),
+		epoch:     time.Now(),
+		runBytes:  min(maxRunBytes, headroom),
+		admission: admission{limit: int64(headroom)},
 	}
 }
 
@@ -138,7 +143,7 @@ func (h *Hub) now() time.Duration { return time.Since(h.epoch) }
 func (h *Hub) allSubscribers() []*Subscriber {
 	h.subscribersMu.Lock()
 	defer h.subscribersMu.Unlock()
-	return slices.Collect(maps.Keys(h.subscribers))
+	return slices.Collect(maps.Keys(h.subscribers.entries))
 }
 
 // Names yields each channel, or each pattern, that has a subscriber, with the

@@ -44,7 +44,7 @@ func (l *Listener) Events(ctx context.Context) iter.Seq2[Event, error] {
 }
 
 func (l *Listener) fill(ctx context.Context) error {
-	for len(l.unread) == 0 {
+	for len(l.unread) == 0 && ctx.Err() == nil {
 		taken, err := l.Take(nil, 0)
 		switch {
 		case err != nil:
@@ -56,9 +56,11 @@ func (l *Listener) fill(ctx context.Context) error {
 			select {
 			case <-l.Ready():
 			case <-ctx.Done():
-				return context.Cause(ctx)
 			}
 		}
+	}
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
 	}
 	return nil
 }

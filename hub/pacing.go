@@ -56,6 +56,9 @@ func (m *mailbox) awaitRoom(ctx context.Context, limit time.Duration) {
 // laggard returns a mailbox that the publisher should wait for before it delivers
 // to audiences, or nil.
 func (p *Publisher) laggard(audiences []*audience) *mailbox {
+	if p.hub.behind.Load() == 0 {
+		return nil
+	}
 	now := p.hub.now()
 	if p.patience(now, 0) <= 0 {
 		return nil

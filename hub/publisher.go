@@ -11,6 +11,9 @@ const (
 	maxRunBytes = 64 << 10
 	// wakeEvery is how many runs of a long batch may pass before readers wake.
 	wakeEvery = 2048
+	// maxKeptSeen is the largest set of subscribers that a dispatch reuses. Clearing
+	// a map takes as long as its largest size, which every later run would pay.
+	maxKeptSeen = 1024
 )
 
 // A Publisher is one source of messages: the unit that is paced by subscribers,
@@ -43,13 +46,13 @@ func (p *Publisher) PublishBatch(ctx context.Context, messages []Message, receiv
 	receivers = receivers[:len(messages)]
 	clear(receivers)
 	for runs := 1; len(messages) > 0; runs++ {
-		n, size := leadingRun(messages)
-		laggard := d.publish(messages[:n], size, receivers[:n])
+		n, size := leadingRun(messages, p.hub.runBytes)
+		n, laggard := d.publish(messages[:n], size, receivers[:n])
 		if laggard != nil || runs%wakeEvery == 0 || p.hub.overfull.Load() {
 			d.settle()
 		}
+		messages, receivers = messages[n:], receivers[n:]
 		if laggard == nil {
-			messages, receivers = messages[n:], receivers[n:]
 			continue
 		}
 		p.waitFor(ctx, laggard)
@@ -62,11 +65,11 @@ func (p *Publisher) PublishBatch(ctx context.Context, messages []Message, receiv
 
 // leadingRun measures the first messages that share a channel, which are looked
 // up and encoded together.
-func leadingRun(messages []Message) (n, size int) {
+func leadingRun(messages []Message, limit int) (n, size int) {
 	n, size = 1, eventSize(&messages[0])
 	for ; n < len(messages) && messages[n].Channel == messages[0].Channel; n++ {
 		next := eventSize(&messages[n])
-		if size+next > maxRunBytes {
+		if size+next > limit {
 			break
 		}
 		size += next
@@ -86,10 +89,14 @@ type dispatch struct {
 
 var dispatches = sync.Pool{New: func() any { return &dispatch{seen: map[*Subscriber]struct{}{}} }}
 
-// publish delivers a run, unless it returns a mailbox to wait for first.
-func (d *dispatch) publish(run []Message, size int, receivers []int32) *mailbox {
+// publish delivers a run, or else returns how many of its messages it delivered
+// and a mailbox to wait for before the rest.
+func (d *dispatch) publish(run []Message, size int, receivers []int32) (int, *mailbox) {
 	h, channel := d.publisher.hub, run[0].Channel
 	d.audiences = d.audiences[:0]
+	if size >= shareBytes { // small runs are spared the shared counter: see BenchmarkParallelPublishers
+		defer h.admission.leave(h.admission.enter(size))
+	}
 
 	stripe := h.stripe(channel)
 	stripe.mu.RLock()
@@ -103,19 +110,21 @@ func (d *dispatch) publish(run []Message, size int, receivers []int32) *mailbox 
 		d.audiences = h.patterns.Match(channel, d.audiences)
 	}
 
-	if h.behind.Load() > 0 {
-		if laggard := d.publisher.laggard(d.audiences); laggard != nil {
-			return laggard
-		}
+	if laggard := d.publisher.laggard(d.audiences); laggard != nil {
+		return 0, laggard
 	}
 	if len(run) == 1 || !d.mustInterleave(len(run)) {
 		d.deliver(run, size, receivers)
-		return nil
+		return len(run), nil
 	}
 	for i := range run {
+		// Many copies of one run can be more than a buffer holds.
+		if laggard := d.publisher.laggard(d.audiences); laggard != nil {
+			return i, laggard
+		}
 		d.deliver(run[i:i+1], eventSize(&run[i]), receivers[i:i+1])
 	}
-	return nil
+	return len(run), nil
 }
 
 // mustInterleave reports whether a run has to go message by message: because a
@@ -123,14 +132,13 @@ func (d *dispatch) publish(run []Message, size int, receivers []int32) *mailbox 
 // next, or because a long pattern would swell the run's events.
 func (d *dispatch) mustInterleave(length int) bool {
 	for _, a := range d.audiences {
-		if len(a.pattern)*length > 2*maxRunBytes {
+		if len(a.pattern)*length > 2*d.publisher.hub.runBytes {
 			return true
 		}
 	}
 	if len(d.audiences) < 2 {
 		return false
 	}
-	defer clear(d.seen)
 	subscriptions := 0
 	see := func(members roster) {
 		subscriptions += len(members)
@@ -144,7 +152,12 @@ func (d *dispatch) mustInterleave(length int) bool {
 			see(g.members)
 		}
 	}
-	return len(d.seen) < subscriptions
+	subscribers := len(d.seen)
+	if subscribers > maxKeptSeen {
+		d.seen = map[*Subscriber]struct{}{}
+	}
+	clear(d.seen)
+	return subscribers < subscriptions
 }
 
 func (d *dispatch) deliver(run []Message, size int, receivers []int32) {

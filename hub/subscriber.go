@@ -63,7 +63,7 @@ func (h *Hub) NewSubscriber(encoder Encoder) *Subscriber {
 	s.ended, s.end = context.WithCancelCause(context.Background())
 	h.subscribersMu.Lock()
 	defer h.subscribersMu.Unlock()
-	h.subscribers[s] = struct{}{}
+	h.subscribers.put(s, struct{}{})
 	return s
 }
 
@@ -191,7 +191,7 @@ func (s *Subscriber) settle(result outcome) {
 	if h.overfull.Load() {
 		h.shed()
 	}
-	if s.written.Load() > maxRunBytes {
+	if s.written.Load() > int64(h.runBytes) {
 		s.written.Store(0)
 		s.mailbox.awaitRoom(s.ended, stallAfter)
 	}
@@ -234,7 +234,7 @@ func (s *Subscriber) detach() {
 	s.Reset()
 	h := s.mailbox.hub
 	h.subscribersMu.Lock()
-	delete(h.subscribers, s)
+	h.subscribers.delete(s)
 	h.subscribersMu.Unlock()
 	s.end(s.cause())
 }
