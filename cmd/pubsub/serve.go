@@ -19,6 +19,7 @@ type serveCommand struct {
 	LogLevel      slog.Level    `default:"info" help:"One of debug, info, warn and error."`
 	LogFormat     string        `default:"text" enum:"text,json" help:"One of text and json."`
 
+	Store  storeFlags  `embed:"" group:"Durables"`
 	Access accessFlags `embed:"" group:"Access"`
 	Limits limitFlags  `embed:"" group:"Limits"`
 }
@@ -43,6 +44,7 @@ func (c *serveCommand) Run(ctx context.Context) (err error) {
 	}
 	config := c.Limits.config()
 	config.Logger = c.logger()
+	config.OpenStore = c.Store.open
 	if err := c.Access.apply(&config); err != nil {
 		return err
 	}
