@@ -14,6 +14,7 @@ import (
 	reflectionv1 "google.golang.org/grpc/reflection/grpc_reflection_v1"
 	"google.golang.org/grpc/status"
 
+	"github.com/pubsub/pubsub/server"
 	"github.com/pubsub/pubsub/server/servertest"
 )
 
@@ -109,12 +110,14 @@ func TestAVanishedClientIsUncountedWithinAMinute(t *testing.T) {
 	})
 }
 
-// cutStreams leaves count streams cut, with their last bytes unread.
+func tightBuffer(c *server.Config) { c.BufferBytes = 3 << 20 }
+
+// cutStreams, given a tightBuffer, leaves count streams cut, with their last bytes unread.
 func cutStreams(t *testing.T, s *servertest.Server, p *peer, count int) (cut []*subscriber) {
 	for range count {
 		cut = append(cut, p.listen("flood"))
 	}
-	connect(t, s).flood("flood", 40, 1<<20)
+	connect(t, s).flood("flood", 7, 1<<20)
 	return cut
 }
 
@@ -130,7 +133,7 @@ func TestAConnectionThatLeavesEndedStreamsUnreadIsClosed(t *testing.T) {
 		if err := bystander.end().err; status.Code(err) != codes.Unavailable {
 			t.Errorf("ended with %v, want a closed connection", err)
 		}
-	})
+	}, tightBuffer)
 }
 
 func TestEndedStreamsThatAreReadOrCancelledCostNothing(t *testing.T) {
@@ -145,10 +148,10 @@ func TestEndedStreamsThatAreReadOrCancelledCostNothing(t *testing.T) {
 					sub.cancel()
 					continue
 				}
-				_, end := sub.follow(40, 1<<20, 0)
+				_, end := sub.follow(7, 1<<20, 0)
 				end.is(codes.ResourceExhausted, slowConsumer)
 			}
 		}
 		bystander.expectNothing()
-	})
+	}, tightBuffer)
 }

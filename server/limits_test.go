@@ -268,6 +268,7 @@ func TestSettingsThatCannotWorkAreRefused(t *testing.T) {
 		"logger":               func(c *server.Config) { c.Logger = nil },
 		"payload":              func(c *server.Config) { c.MaxPayloadBytes = 0 },
 		"streams":              func(c *server.Config) { c.MaxStreams = -1 },
+		"items":                func(c *server.Config) { c.MaxRequestItems = 1 << 20 },
 		"slow grace":           func(c *server.Config) { c.SlowGrace = -time.Second },
 		"heartbeat":            func(c *server.Config) { c.Heartbeat = 0 },
 		"clients read at most": func(c *server.Config) { c.MaxPayloadBytes, c.MaxRequestBytes = 4<<20, 8<<20 },

@@ -59,6 +59,14 @@ func TestOnlyFailedPublishesAreLoggedByDefault(t *testing.T) {
 	}, log.at(slog.LevelInfo))
 }
 
+func TestAnUndecodableRequestIsLogged(t *testing.T) {
+	var log journal
+	simulate(t, func(t *testing.T, s *servertest.Server) {
+		connect(t, s, sendRaw).call("Publish", truncated).is(codes.InvalidArgument, invalid)
+		mentions(t, log.take(), "Publish", "InvalidArgument")
+	}, log.at(slog.LevelInfo))
+}
+
 func TestPayloadsAreNeverLogged(t *testing.T) {
 	var log journal
 	simulate(t, func(t *testing.T, s *servertest.Server) {

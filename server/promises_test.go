@@ -19,6 +19,12 @@ import (
 // smallBuffer lets a few megabytes put a subscriber behind.
 func smallBuffer(c *server.Config) { c.MaxPayloadBytes, c.BufferBytes = 64<<10, 1<<20 }
 
+func skipIfShort(t *testing.T) {
+	if testing.Short() {
+		t.Skip("moves more than a hundred megabytes")
+	}
+}
+
 // Package conformance compares random scripts with a real Redis. These are the
 // corners, for machines that have none.
 func TestPromiseRedisSemantics(t *testing.T) {
@@ -155,6 +161,7 @@ func TestPromiseNoSilentLoss(t *testing.T) {
 }
 
 func TestPromiseBurstsSurvive(t *testing.T) {
+	skipIfShort(t)
 	simulate(t, func(t *testing.T, s *servertest.Server) {
 		const count, size = 1_000_000, 128
 		sub := connect(t, s).listen("burst")
@@ -168,6 +175,7 @@ func TestPromiseBurstsSurvive(t *testing.T) {
 }
 
 func TestPromiseStallsDoNotSpread(t *testing.T) {
+	skipIfShort(t)
 	simulate(t, func(t *testing.T, s *servertest.Server) {
 		const count, size = 4000, 50_000 // 200 MB
 		stalled := connect(t, s).listen("news")

@@ -2,6 +2,7 @@ package server_test
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -12,17 +13,20 @@ import (
 	reflectionv1 "google.golang.org/grpc/reflection/grpc_reflection_v1"
 	"google.golang.org/grpc/status"
 
+	pubsubv1 "github.com/pubsub/pubsub/gen/pubsub/v1"
 	"github.com/pubsub/pubsub/server/servertest"
 )
 
 const shutdownGrace = 5 * time.Second
 
 // shutDown returns how long the server took to stop.
-func shutDown(s *servertest.Server) time.Duration {
-	ctx, cancel := context.WithTimeout(context.Background(), shutdownGrace)
+func shutDown(t *testing.T, s *servertest.Server) time.Duration {
+	ctx, cancel := context.WithTimeout(t.Context(), shutdownGrace)
 	defer cancel()
 	start := time.Now()
-	s.Shutdown(ctx)
+	if err := s.Shutdown(ctx); err != nil {
+		t.Error(err)
+	}
 	return time.Since(start)
 }
 
@@ -47,7 +51,7 @@ func flushes(t *testing.T, streams, count, size int) {
 				end.is(codes.Unavailable, shuttingDown, "shutting down")
 			})
 		}
-		if took := shutDown(s); took >= shutdownGrace {
+		if took := shutDown(t, s); took >= shutdownGrace {
 			t.Errorf("took %v, though every reader had finished", took)
 		}
 		readers.Wait()
@@ -55,6 +59,8 @@ func flushes(t *testing.T, streams, count, size int) {
 }
 
 func TestShutdownFlushesAndThenGivesItsReason(t *testing.T) { flushes(t, 1, 1000, 5000) }
+
+func TestShutdownWaitsForManyReadersOnOneConnection(t *testing.T) { flushes(t, 80, 30, 60_000) }
 
 func TestShutdownEndsIdleStreamsAndHealthWatchesAtOnce(t *testing.T) {
 	simulate(t, func(t *testing.T, s *servertest.Server) {
@@ -66,7 +72,7 @@ func TestShutdownEndsIdleStreamsAndHealthWatchesAtOnce(t *testing.T) {
 		publisher := must(p.PublishStream(p.ctx))
 		synctest.Wait()
 
-		if took := shutDown(s); took > time.Second {
+		if took := shutDown(t, s); took > time.Second {
 			t.Errorf("took %v", took)
 		}
 		if got := must(watch.Recv()).GetStatus(); got != grpc_health_v1.HealthCheckResponse_NOT_SERVING {
@@ -89,6 +95,13 @@ func TestShutdownEndsInTimeDespite(t *testing.T) {
 			connect(t, s).flood("news", 100, 50_000)
 		},
 		"a silent connection": func(t *testing.T, s *servertest.Server) { must(s.Dial(t.Context(), "")) },
+		"a publisher that reads no answers": func(t *testing.T, s *servertest.Server) {
+			p := connect(t, s, smallWindow)
+			stream := must(p.PublishStream(p.ctx))
+			for range 8 {
+				_ = stream.Send(&pubsubv1.PublishStreamRequest{Messages: slices.Repeat([]*pubsubv1.PublishRequest{{}}, 5000)})
+			}
+		},
 		"an open reflection stream": func(t *testing.T, s *servertest.Server) {
 			p := connect(t, s)
 			must(reflectionv1.NewServerReflectionClient(p.conn).ServerReflectionInfo(p.ctx))
@@ -99,7 +112,7 @@ func TestShutdownEndsInTimeDespite(t *testing.T) {
 				healthy := connect(t, s).listen("other")
 				arrange(t, s)
 				synctest.Wait()
-				if took := shutDown(s); took > shutdownGrace {
+				if took := shutDown(t, s); took > shutdownGrace {
 					t.Errorf("took %v", took)
 				}
 				healthy.end().is(codes.Unavailable, shuttingDown)

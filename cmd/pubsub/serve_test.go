@@ -99,10 +99,12 @@ func TestServeNamesABadSetting(t *testing.T) {
 		sh.run("serve", flag).fails(exitUsage, cause)
 	}
 	for flag, cause := range map[string]string{
-		"--max-payload=8MiB": "4194304",
-		"--buffer=1MiB":      "buffer",
-		"--max-streams=0":    "streams",
-		"--listen=127.0.0.1": "missing port",
+		"--max-payload=8MiB":   "4194304",
+		"--buffer=1MiB":        "buffer",
+		"--shutdown-grace=-1s": "negative",
+		"--listen=":            "--listen",
+		"--max-streams=0":      "streams",
+		"--listen=127.0.0.1":   "missing port",
 	} {
 		sh.run("serve", flag).fails(exitFailure, cause)
 	}
@@ -114,5 +116,9 @@ func TestServeNamesAPortInUse(t *testing.T) {
 	taken := must(net.Listen("tcp", "127.0.0.1:0"))
 	defer taken.Close()
 	addr := taken.Addr().String()
-	serverShell(t).run("serve", "--listen", addr).fails(exitFailure, addr, "in use")
+	ended := serverShell(t).run("serve", "--listen", addr)
+	ended.fails(exitFailure, addr, "in use")
+	if strings.Contains(ended.stderr, "shutting down") {
+		t.Errorf("a server that never started logged %q", ended.stderr)
+	}
 }
