@@ -25,7 +25,7 @@ type entry struct {
 	messages wire.Deliveries
 	gap      error
 	// left was unsubscribed from here: its messages in earlier entries are unwanted.
-	left Topic
+	left route
 }
 
 func (e *entry) size() int { return entryOverhead + e.messages.Size() + len(e.left.name) }
@@ -44,14 +44,14 @@ type backlog struct {
 	count    int           // messages in entries
 	reading  bool          // the loop may have messages left of the entry that it took
 	stale    bool          // those messages are discarded
-	unwanted map[Topic]int // counts the entries that say so
+	unwanted map[route]int // counts the entries that say so
 	broken   bool          // gaps wait until the subscription is whole again
 	ended    bool
 	err      error // follows the entries once ended
 }
 
 func newBacklog() *backlog {
-	return &backlog{arrived: newSignal(), taken: newSignal(), unwanted: make(map[Topic]int)}
+	return &backlog{arrived: newSignal(), taken: newSignal(), unwanted: make(map[route]int)}
 }
 
 // update changes the backlog under its lock, and wakes the loop.
@@ -97,7 +97,7 @@ func (b *backlog) add(messages wire.Deliveries) {
 }
 
 // forget withdraws the topic's messages that have been added so far.
-func (b *backlog) forget(topic Topic) {
+func (b *backlog) forget(topic route) {
 	b.update(func() {
 		if b.count > 0 || b.reading {
 			b.unwanted[topic]++
@@ -149,7 +149,7 @@ func (b *backlog) waiting() int {
 }
 
 // wants reports whether a message of the entry last taken should be delivered.
-func (b *backlog) wants(topic Topic) bool {
+func (b *backlog) wants(topic route) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return !b.stale && b.unwanted[topic] == 0
@@ -192,7 +192,7 @@ func (b *backlog) pop() (entry, bool) {
 		}
 		b.size -= e.size()
 		b.count -= e.messages.Len()
-		if e.left == (Topic{}) {
+		if e.left == (route{}) {
 			return e, true
 		}
 		if b.unwanted[e.left]--; b.unwanted[e.left] == 0 {

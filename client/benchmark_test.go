@@ -63,3 +63,12 @@ func BenchmarkPublishParallel(b *testing.B) {
 		}
 	})
 }
+
+func BenchmarkConsume(b *testing.B) {
+	c := servertest.Listen(b, withDurables).Client()
+	fillJobs(b, c, jobs)
+	check(b, flood(b.Context(), c, "a", b.N, 128))
+	b.ReportAllocs()
+	b.ResetTimer()
+	consumeNumbers(b, c, b.N)
+}

@@ -1,7 +1,6 @@
 package client
 
 import (
-	"slices"
 	"strings"
 
 	pubsubv1 "github.com/pubsub/pubsub/gen/pubsub/v1"
@@ -21,7 +20,7 @@ const (
 // A command is one SubscribeRequest. The server answers its topics in order.
 type command struct {
 	verb   verb
-	topics []Topic // those still unanswered, all channels or all patterns
+	topics []Topic // those still unanswered, all of one kind and group
 	change *change // nil for restore and ping
 }
 
@@ -34,25 +33,26 @@ type change struct {
 
 // commandsFor divides topics into commands that stay under a request's limits.
 func commandsFor(v verb, topics []Topic, owner *change) []*command {
-	var channels, patterns []Topic
+	var commands []*command
+	filling := make(map[Topic]*command) // by kind and group
 	for _, topic := range topics {
+		if v == unsubscribe {
+			topic.group = ""
+		}
 		if err := topic.check(); err != nil {
 			owner.refusals.add(err)
 			continue
 		}
 		// A name from a received message would keep that whole response alive.
-		topic.name = strings.Clone(topic.name)
-		if topic.pattern {
-			patterns = append(patterns, topic)
-		} else {
-			channels = append(channels, topic)
+		topic.name, topic.group = strings.Clone(topic.name), strings.Clone(topic.group)
+		kind := topic
+		kind.name = ""
+		c := filling[kind]
+		if c == nil || len(c.topics) == namesPerRequest {
+			c = &command{verb: v, change: owner}
+			filling[kind], commands = c, append(commands, c)
 		}
-	}
-	var commands []*command
-	for _, kind := range [][]Topic{channels, patterns} {
-		for chunk := range slices.Chunk(kind, namesPerRequest) {
-			commands = append(commands, &command{verb: v, topics: chunk, change: owner})
-		}
+		c.topics = append(c.topics, topic)
 	}
 	return commands
 }
@@ -67,15 +67,16 @@ func (c *command) request() *pubsubv1.SubscribeRequest {
 	for i, topic := range c.topics {
 		names[i] = topic.name
 	}
+	group := c.topics[0].group
 	switch pattern, leave := c.topics[0].pattern, c.verb == unsubscribe; {
 	case pattern && leave:
 		request.Command = &pubsubv1.SubscribeRequest_Punsubscribe{Punsubscribe: &pubsubv1.PatternList{Patterns: names}}
 	case pattern:
-		request.Command = &pubsubv1.SubscribeRequest_Psubscribe{Psubscribe: &pubsubv1.PatternList{Patterns: names}}
+		request.Command = &pubsubv1.SubscribeRequest_Psubscribe{Psubscribe: &pubsubv1.PatternList{Patterns: names, Group: group}}
 	case leave:
 		request.Command = &pubsubv1.SubscribeRequest_Unsubscribe{Unsubscribe: &pubsubv1.ChannelList{Channels: names}}
 	default:
-		request.Command = &pubsubv1.SubscribeRequest_Subscribe{Subscribe: &pubsubv1.ChannelList{Channels: names}}
+		request.Command = &pubsubv1.SubscribeRequest_Subscribe{Subscribe: &pubsubv1.ChannelList{Channels: names, Group: group}}
 	}
 	return request
 }

@@ -2,7 +2,8 @@
 //
 // One [Client] serves a whole program. [Client.Publish] waits for each message's
 // outcome and a [Publisher] does not. A [Subscription] is read in a loop, and a
-// [Mux] calls a handler for each channel or pattern.
+// [Mux] calls a handler for each channel or pattern. [Client.Consume] reads a
+// [Durable], which keeps messages while nobody is listening.
 //
 // # Order
 //

@@ -19,6 +19,9 @@ var (
 	// [errors.Is]: it comes joined to the [*Error] that caused it.
 	ErrGap = errors.New("messages may have been missed")
 
+	// ErrClearToken is why [New] refuses a token without TLS beyond loopback.
+	ErrClearToken = errors.New("the token would travel in the clear")
+
 	// ErrClosed reports the use of a closed client, publisher or subscription.
 	ErrClosed = errors.New("the client, publisher or subscription is closed")
 )
@@ -97,7 +100,7 @@ func (c *Client) explain(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	if _, ours := errors.AsType[*Error](err); ours {
+	if errors.As(err, new(*Error)) || errors.As(err, new(finalError)) || errors.Is(err, errStartOver) {
 		return err
 	}
 	if errors.Is(err, io.EOF) {

@@ -7,25 +7,45 @@ import (
 	pubsubv1 "github.com/pubsub/pubsub/gen/pubsub/v1"
 )
 
+// pageSize asks for as much as the server will put in a page, which it cuts by bytes.
+const pageSize = 1 << 16
+
+// eachPage calls a listing method until its last page. token is the request's.
+func (c *Client) eachPage(ctx context.Context, method string, request any, token *string, page interface{ GetNextPageToken() string }, use func()) error {
+	for {
+		if err := c.invoke(ctx, method, request, page); err != nil {
+			return err
+		}
+		use()
+		if *token = page.GetNextPageToken(); *token == "" {
+			return nil
+		}
+	}
+}
+
+// checkFilter checks a listing's pattern, which may be empty.
+func checkFilter(pattern string) *Error {
+	if pattern == "" {
+		return nil
+	}
+	return Pattern(pattern).check()
+}
+
 // Channels lists, sorted, the channels that match pattern and have a subscriber,
 // not counting patterns. An empty pattern matches all. (PUBSUB CHANNELS)
 func (c *Client) Channels(ctx context.Context, pattern string) ([]string, error) {
-	if pattern != "" {
-		if err := Pattern(pattern).check(); err != nil {
-			return nil, err
-		}
+	if err := checkFilter(pattern); err != nil {
+		return nil, err
 	}
 	var channels []string
-	for request := (&pubsubv1.ListChannelsRequest{Pattern: pattern}); ; {
-		page, err := c.stub.ListChannels(c.outgoing(ctx), request)
-		if err != nil {
-			return nil, c.explain(ctx, err)
-		}
+	request, page := &pubsubv1.ListChannelsRequest{Pattern: pattern, PageSize: pageSize}, new(pubsubv1.ListChannelsResponse)
+	err := c.eachPage(ctx, pubsubv1.PubSub_ListChannels_FullMethodName, request, &request.PageToken, page, func() {
 		channels = append(channels, page.GetChannels()...)
-		if request.PageToken = page.GetNextPageToken(); request.GetPageToken() == "" {
-			return channels, nil
-		}
+	})
+	if err != nil {
+		return nil, err
 	}
+	return channels, nil
 }
 
 // CountSubscribers counts the subscribers of each channel, in the order given and
@@ -38,9 +58,9 @@ func (c *Client) CountSubscribers(ctx context.Context, channels ...string) ([]in
 	}
 	counts := make([]int, 0, len(channels))
 	for names := range slices.Chunk(channels, namesPerRequest) {
-		response, err := c.stub.CountSubscribers(c.outgoing(ctx), &pubsubv1.CountSubscribersRequest{Channels: names})
-		if err != nil {
-			return nil, c.explain(ctx, err)
+		request, response := &pubsubv1.CountSubscribersRequest{Channels: names}, new(pubsubv1.CountSubscribersResponse)
+		if err := c.invoke(ctx, pubsubv1.PubSub_CountSubscribers_FullMethodName, request, response); err != nil {
+			return nil, err
 		}
 		for _, channel := range response.GetChannels() {
 			counts = append(counts, int(channel.GetSubscribers()))
@@ -51,9 +71,7 @@ func (c *Client) CountSubscribers(ctx context.Context, channels ...string) ([]in
 
 // CountPatterns counts the distinct patterns that have a subscriber. (PUBSUB NUMPAT)
 func (c *Client) CountPatterns(ctx context.Context) (int, error) {
-	response, err := c.stub.CountPatterns(c.outgoing(ctx), &pubsubv1.CountPatternsRequest{})
-	if err != nil {
-		return 0, c.explain(ctx, err)
-	}
-	return int(response.GetPatterns()), nil
+	response := new(pubsubv1.CountPatternsResponse)
+	err := c.invoke(ctx, pubsubv1.PubSub_CountPatterns_FullMethodName, new(pubsubv1.CountPatternsRequest), response)
+	return int(response.GetPatterns()), err
 }

@@ -26,11 +26,17 @@ type Message struct {
 	Pattern string
 	Payload []byte
 	Headers map[string]string
+
+	// Sequence and Attempt are set by [Client.Consume] alone, and publishing ignores
+	// them. Sequence grows within a durable, and is the same on a redelivery.
+	Sequence uint64
+	// Attempt is 1 on the first delivery. It may count too few after a server restart.
+	Attempt int
 }
 
 // measure returns the encoded size of m, or why it cannot be sent.
 func (m *Message) measure() (int, *Error) {
-	if err := Channel(m.Channel).check(); err != nil {
+	if err := checkName("channel", m.Channel); err != nil {
 		return 0, err
 	}
 	if len(m.Headers) > 0 {
@@ -47,7 +53,7 @@ func (m *Message) measure() (int, *Error) {
 	return size, nil
 }
 
-// Topic returns the channel or pattern by which m was received.
+// Topic returns the channel or pattern by which m was received, without its group.
 func (m Message) Topic() Topic {
 	if m.Pattern != "" {
 		return Pattern(m.Pattern)
@@ -57,35 +63,73 @@ func (m Message) Topic() Topic {
 
 // A Topic is a channel or a pattern to subscribe to. Topics are comparable.
 type Topic struct {
+	route
+	group string
+}
+
+// A route is what a subscription holds once, whatever the group.
+type route struct {
 	name    string
 	pattern bool
 }
 
 // Channel is the topic of one channel. No character in its name is special.
-func Channel(name string) Topic { return Topic{name: name} }
+func Channel(name string) Topic { return Topic{route: route{name: name}} }
 
 // Pattern is the topic of every channel that matches a glob in Redis's syntax:
 // `*`, `?`, `[a-z]`, `[^a]` and `\`.
-func Pattern(glob string) Topic { return Topic{name: glob, pattern: true} }
+func Pattern(glob string) Topic { return Topic{route: route{name: glob, pattern: true}} }
+
+// InGroup returns the topic in a queue group, or in none if group is empty. Each
+// message goes to one of the subscriptions that hold the topic in that group.
+//
+// A subscription holds a channel or pattern in one group at a time, and removing
+// it takes no account of the group.
+func (t Topic) InGroup(group string) Topic {
+	t.group = group
+	return t
+}
+
+// Name returns the channel's name or the pattern's glob.
+func (t Topic) Name() string { return t.name }
+
+// IsPattern reports whether the topic is a pattern.
+func (t Topic) IsPattern() bool { return t.pattern }
+
+// Group returns the topic's queue group, if it has one.
+func (t Topic) Group() string { return t.group }
 
 // String describes the topic for people, shortening a long name.
-func (t Topic) String() string { return fmt.Sprintf("%s %.64q", t.kind(), t.name) }
+func (t Topic) String() string {
+	if t.group != "" {
+		return fmt.Sprintf("%s %.64q in group %.64q", t.kind(), t.name, t.group)
+	}
+	return fmt.Sprintf("%s %.64q", t.kind(), t.name)
+}
 
-func (t Topic) kind() string {
-	if t.pattern {
+func (r route) kind() string {
+	if r.pattern {
 		return "pattern"
 	}
 	return "channel"
 }
 
 func (t Topic) check() *Error {
+	err := checkName(t.kind(), t.name)
+	if err == nil && t.group != "" {
+		err = checkName("group", t.group)
+	}
+	return err
+}
+
+func checkName(kind, name string) *Error {
 	switch {
-	case t.name == "":
-		return errorf(ReasonInvalid, "the %s is empty", t.kind())
-	case len(t.name) > maxNameBytes:
-		return errorf(ReasonTooLarge, "%v is %d bytes; the limit is %d", t, len(t.name), maxNameBytes)
-	case !utf8.ValidString(t.name):
-		return errorf(ReasonInvalid, "%v is not valid UTF-8", t)
+	case name == "":
+		return errorf(ReasonInvalid, "the %s is empty", kind)
+	case len(name) > maxNameBytes:
+		return errorf(ReasonTooLarge, "%s %.64q is %d bytes; the limit is %d", kind, name, len(name), maxNameBytes)
+	case !utf8.ValidString(name):
+		return errorf(ReasonInvalid, "%s %.64q is not valid UTF-8", kind, name)
 	}
 	return nil
 }

@@ -7,7 +7,8 @@ import (
 	"sync"
 )
 
-// A Handler processes one message. An error ends [Client.Serve].
+// A Handler processes one message. An error ends [Client.Serve]; in
+// [Client.Consume] it has the message delivered again.
 type Handler func(ctx context.Context, m Message) error
 
 // A Mux holds a handler for each of a set of topics, for [Client.Serve]. The zero
@@ -15,11 +16,16 @@ type Handler func(ctx context.Context, m Message) error
 // changes apply to a Serve that is running.
 type Mux struct {
 	mu       sync.RWMutex
-	handlers map[Topic]Handler
+	handlers map[route]binding
 	onGap    func(context.Context, error) error
 	changed  map[Topic]struct{} // not yet sent to the server; nil unless serving
 	wake     signal             // nil unless serving
 	next     *round             // the round that will send them, if Sync waits for it
+}
+
+type binding struct {
+	topic   Topic
+	handler Handler
 }
 
 // A round brings the subscription into line with the mux.
@@ -42,9 +48,12 @@ func (m *Mux) Handle(topic Topic, handler Handler) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.handlers == nil {
-		m.handlers = make(map[Topic]Handler)
+		m.handlers = make(map[route]binding)
 	}
-	m.handlers[topic] = handler
+	if earlier, ok := m.handlers[topic.route]; ok {
+		m.touch(earlier.topic) // to leave its group, if that is another
+	}
+	m.handlers[topic.route] = binding{topic, handler}
 	m.touch(topic)
 }
 
@@ -54,9 +63,9 @@ func (m *Mux) Remove(topics ...Topic) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, topic := range topics {
-		if m.handlers[topic] != nil {
-			delete(m.handlers, topic)
-			m.touch(topic)
+		if bound, ok := m.handlers[topic.route]; ok {
+			delete(m.handlers, topic.route)
+			m.touch(bound.topic)
 		}
 	}
 }
@@ -129,7 +138,7 @@ func (c *Client) Serve(ctx context.Context, mux *Mux) (err error) {
 // dispatch hands over one thing that the subscription yielded.
 func (m *Mux) dispatch(ctx context.Context, message Message, err error) error {
 	m.mu.RLock()
-	handler, onGap := m.handlers[message.Topic()], m.onGap
+	handler, onGap := m.handlers[message.Topic().route].handler, m.onGap
 	m.mu.RUnlock()
 	switch {
 	case err == nil && handler != nil:
@@ -150,8 +159,8 @@ func (m *Mux) attach() (signal, error) {
 		m.next = nil
 	}
 	m.changed, m.wake = make(map[Topic]struct{}), newSignal()
-	for topic := range m.handlers {
-		m.touch(topic)
+	for _, bound := range m.handlers {
+		m.touch(bound.topic)
 	}
 	m.wake.raise()
 	return m.wake, nil
@@ -189,7 +198,7 @@ func (m *Mux) startRound() (added, removed []Topic, r *round) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for topic := range m.changed {
-		if m.handlers[topic] != nil {
+		if bound, ok := m.handlers[topic.route]; ok && bound.topic == topic {
 			added = append(added, topic)
 		} else {
 			removed = append(removed, topic)

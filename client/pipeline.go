@@ -28,6 +28,7 @@ type batch struct {
 	count     int
 	done      chan struct{}
 	receivers []int32
+	stored    []int32        // empty if all are 0
 	refusals  map[int]*Error // by index
 	err       error          // the stream failed first
 }
@@ -51,6 +52,7 @@ type pipeline struct {
 	answered func(*batch) // if set, is called with each answer, with mu held
 	sendable signal
 	ended    chan struct{}
+	node     *node // set before the first answer
 
 	mu       sync.Mutex
 	stream   grpc.ClientStream // nil until it is open
@@ -71,12 +73,17 @@ func (c *Client) newPipeline(ctx context.Context, answered func(*batch)) *pipeli
 		defer close(p.ended)
 		var sender sync.WaitGroup
 		defer sender.Wait()
-		stream, err := c.openStream(p.ctx, pubsubv1.PubSub_PublishStream_FullMethodName)
+		p.node = c.nodes.pick(p.ctx)
+		stream, err := c.openStream(p.ctx, p.node, pubsubv1.PubSub_PublishStream_FullMethodName)
 		if err == nil {
 			sender.Go(func() { p.sendAll(stream) })
 			err = p.receiveAll(stream)
 		}
-		p.fail(c.explain(ctx, err))
+		err = c.explain(ctx, err)
+		if p.ctx.Err() == nil {
+			c.nodes.leaveAfter(err, p.node)
+		}
+		p.fail(err)
 	})
 	return p
 }
@@ -203,12 +210,13 @@ func (p *pipeline) receiveAll(stream grpc.ClientStream) error {
 
 // settle gives the oldest batch its answer.
 func (p *pipeline) settle(outcomes *wire.Outcomes) error {
-	if len(p.inFlight) == 0 || p.inFlight[0].count != len(outcomes.Receivers) {
+	if len(p.inFlight) == 0 || p.inFlight[0].count != len(outcomes.Receivers) ||
+		len(outcomes.Stored) != 0 && len(outcomes.Stored) != len(outcomes.Receivers) {
 		return errorf(ReasonUnspecified, "the server's answer does not match the batch that was published")
 	}
 	b := p.inFlight[0]
 	p.inFlight = slices.Delete(p.inFlight, 0, 1)
-	b.receivers = outcomes.Receivers
+	b.receivers, b.stored = outcomes.Receivers, outcomes.Stored
 	for _, failure := range outcomes.Failures {
 		b.refuse(int(failure.GetIndex()), refusal(failure))
 	}

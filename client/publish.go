@@ -6,6 +6,8 @@ import "context"
 type Receipt struct {
 	// Receivers counts the subscriptions that the message was queued for.
 	Receivers int
+	// Stored counts the durables that have the message on disk.
+	Stored int
 }
 
 // Publish sends payload to channel and returns the number of subscriptions that
@@ -23,7 +25,8 @@ func (c *Client) PublishMessage(ctx context.Context, m Message) (Receipt, error)
 	if err := ctx.Err(); err != nil {
 		return Receipt{}, err
 	}
-	b, index, err := c.sharedPipeline().add(ctx, &m)
+	p := c.sharedPipeline()
+	b, index, err := p.add(ctx, &m)
 	if err != nil {
 		return Receipt{}, err
 	}
@@ -31,12 +34,19 @@ func (c *Client) PublishMessage(ctx context.Context, m Message) (Receipt, error)
 		return Receipt{}, err
 	}
 	if err := b.refusals[index]; err != nil {
+		if c.nodes.leaveAfter(err, p.node) {
+			p.fail(errorf(err.Reason, "%s", err.Detail)) // so that the next call reaches another node
+		}
 		return Receipt{}, err
 	}
 	if b.err != nil {
 		return Receipt{}, b.err
 	}
-	return Receipt{Receivers: int(b.receivers[index])}, nil
+	receipt := Receipt{Receivers: int(b.receivers[index])}
+	if len(b.stored) > 0 {
+		receipt.Stored = int(b.stored[index])
+	}
+	return receipt, nil
 }
 
 // sharedPipeline returns the pipeline of Publish, or a new one if it has ended.

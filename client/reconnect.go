@@ -25,20 +25,36 @@ type session interface {
 	interrupted(cause error)
 }
 
+// errStartOver is how a session asks for a new stream when nothing has failed.
+var errStartOver = errors.New("the session needs a new stream")
+
 // sustain runs s on one stream of method after another, and returns why it cannot
-// go on. Until the server has accepted s once, every failure is final, so that a
+// go on. Until a server has accepted s once, each node gets one try, so that a
 // wrong address shows at once.
 func (c *Client) sustain(ctx context.Context, method string, s session) error {
-	established, backoff := false, minBackoff
+	established, tries, backoff := false, 0, minBackoff
 	for {
-		accepted, err := c.attempt(ctx, method, s, grpc.WaitForReady(established))
+		// With several nodes, waiting for one would miss the return of another.
+		accepted, err := c.attempt(ctx, method, s, grpc.WaitForReady(established && c.nodes.count() == 1))
 		if accepted {
 			established, backoff = true, minBackoff
 		}
-		if !established || !transient(err) {
+		if errors.Is(err, errStartOver) {
+			continue
+		}
+		if !transient(err) {
 			return err
 		}
+		if !established {
+			if tries++; tries == c.nodes.count() || !unavailable(err) {
+				return err
+			}
+			continue
+		}
 		s.interrupted(err)
+		if accepted {
+			c.onDisconnect(err)
+		}
 		select {
 		case <-time.After(backoff/2 + rand.N(backoff)):
 			backoff = min(2*backoff, maxBackoff)
@@ -51,11 +67,14 @@ func (c *Client) sustain(ctx context.Context, method string, s session) error {
 func (c *Client) attempt(ctx context.Context, method string, s session, opt grpc.CallOption) (accepted bool, err error) {
 	streamCtx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	stream, err := c.openStream(streamCtx, method, opt)
+	node := c.nodes.pick(ctx)
+	stream, err := c.openStream(streamCtx, node, method, opt)
 	if err == nil {
 		accepted, err = s.converse(streamCtx, cancel, stream)
 	}
-	return accepted, c.explain(ctx, err)
+	err = c.explain(ctx, err)
+	c.nodes.leaveAfter(err, node)
+	return accepted, err
 }
 
 // A finalError ends a session whatever its reason.

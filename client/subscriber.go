@@ -22,11 +22,11 @@ type subscriber struct {
 	accepted chan struct{} // closed once the first stream is whole
 
 	mu      sync.Mutex
-	topics  map[Topic]struct{} // as confirmed
-	pending []*command         // unanswered, oldest first
-	sent    int                // how many of those are on the current stream
-	offline bool               // between two streams
-	whole   bool               // the current stream has all the topics
+	topics  map[route]Topic // as confirmed
+	pending []*command      // unanswered, oldest first
+	sent    int             // how many of those are on the current stream
+	offline bool            // between two streams
+	whole   bool            // the current stream has all the topics
 }
 
 func newSubscriber() *subscriber {
@@ -34,7 +34,7 @@ func newSubscriber() *subscriber {
 		backlog:  newBacklog(),
 		sendable: newSignal(),
 		accepted: make(chan struct{}),
-		topics:   make(map[Topic]struct{}),
+		topics:   make(map[route]Topic),
 	}
 }
 
@@ -75,14 +75,13 @@ func (s *subscriber) interrupted(cause error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.backlog.interrupt(cause)
-	s.pending = slices.DeleteFunc(s.pending, func(c *command) bool { return c.change == nil })
-	s.sent, s.offline = 0, true
+	s.offline = true
 	s.settleOffline()
 }
 
 func (s *subscriber) converse(ctx context.Context, cancel context.CancelFunc, stream grpc.ClientStream) (bool, error) {
 	s.mu.Lock()
-	restores := commandsFor(restore, slices.Collect(maps.Keys(s.topics)), nil)
+	restores := commandsFor(restore, slices.Collect(maps.Values(s.topics)), nil)
 	s.pending = slices.Concat(restores, []*command{{verb: ping}}, s.pending)
 	s.offline, s.whole = false, false
 	s.mu.Unlock()
@@ -92,7 +91,12 @@ func (s *subscriber) converse(ctx context.Context, cancel context.CancelFunc, st
 	err := s.receiveAll(ctx, stream)
 	cancel()
 	sender.Wait()
-	return s.whole, err // only this goroutine writes it
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.pending = slices.DeleteFunc(s.pending, func(c *command) bool { return c.change == nil })
+	s.sent = 0
+	return s.whole, err
 }
 
 // sendAll leaves the report of a failed stream to receiveAll.
@@ -197,10 +201,10 @@ func (s *subscriber) confirm() {
 		s.advance(0)
 		return
 	case subscribe, restore:
-		s.topics[c.topics[0]] = struct{}{}
+		s.topics[c.topics[0].route] = c.topics[0]
 	case unsubscribe:
-		delete(s.topics, c.topics[0])
-		s.backlog.forget(c.topics[0])
+		delete(s.topics, c.topics[0].route)
+		s.backlog.forget(c.topics[0].route)
 	}
 	s.advance(1)
 }

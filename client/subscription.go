@@ -90,7 +90,7 @@ func (s *Subscription) loop(ctx context.Context, yield func(Message, error) bool
 		if err := s.current.Next((*wire.Delivery)(&m)); err != nil {
 			return errorf(ReasonUnspecified, "a message from the server is %v", err)
 		}
-		if backlog.filtering.Load() && !backlog.wants(m.Topic()) {
+		if backlog.filtering.Load() && !backlog.wants(m.Topic().route) {
 			continue
 		}
 		if !yield(m, nil) {

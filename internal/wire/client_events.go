@@ -17,7 +17,21 @@ type Inbox struct {
 	// but not what it points to.
 	Parts []InboxPart
 
-	pieces [][]byte
+	joiner joiner
+}
+
+// A joiner copies borrowed buffers into one new allocation.
+type joiner struct{ pieces [][]byte }
+
+func (j *joiner) join(data mem.BufferSlice) []byte {
+	for _, piece := range data {
+		j.pieces = append(j.pieces, piece.ReadOnlyData())
+	}
+	// Unlike make, Join does not zero what it is about to overwrite.
+	joined := bytes.Join(j.pieces, nil)
+	clear(j.pieces)
+	j.pieces = j.pieces[:0]
+	return joined
 }
 
 // An InboxPart is either consecutive messages or one event of another kind.
@@ -29,21 +43,16 @@ type InboxPart struct {
 // UnmarshalWire implements [Unmarshaler]. It copies the response into one
 // allocation that is never reused, and that every delivery points into.
 func (in *Inbox) UnmarshalWire(data mem.BufferSlice) error {
-	for _, piece := range data {
-		in.pieces = append(in.pieces, piece.ReadOnlyData())
-	}
-	// Unlike make, Join does not zero what it is about to overwrite.
-	f := fields{rest: bytes.Join(in.pieces, nil)}
-	clear(in.pieces)
+	f := fields{rest: in.joiner.join(data)}
 	clear(in.Parts)
-	in.pieces, in.Parts = in.pieces[:0], in.Parts[:0]
+	in.Parts = in.Parts[:0]
 
 	for len(f.rest) > 0 {
 		var run Deliveries
 		if run, f.rest = cutDeliveries(f.rest); run.count > 0 {
 			in.Parts = append(in.Parts, InboxPart{Deliveries: run})
 		}
-		if f.next() && f.tag == 1<<3|bytesField {
+		if f.next() && f.tag == responseEvent {
 			part, err := decodeInboxPart(f.bytes)
 			if err != nil {
 				return err
@@ -72,13 +81,13 @@ func valueAt(b []byte, at int) (start, end int) {
 // cutDeliveries splits off the leading events that hold one message and no more.
 func cutDeliveries(b []byte) (run Deliveries, rest []byte) {
 	at := 0
-	for at < len(b) && tag(b[at]) == 1<<3|bytesField {
+	for at < len(b) && tag(b[at]) == responseEvent {
 		start, end := valueAt(b, at)
 		if start == end || end > len(b) {
 			break
 		}
 		kind := tag(b[start])
-		if _, kindEnd := valueAt(b, start); kindEnd != end || kind != 1<<3|bytesField && kind != 2<<3|bytesField {
+		if _, kindEnd := valueAt(b, start); kindEnd != end || kind != eventMessage && kind != eventPmessage {
 			break
 		}
 		at = end
@@ -102,12 +111,16 @@ func decodeInboxPart(encoded []byte) (InboxPart, error) {
 	return InboxPart{Deliveries: Deliveries{encoded: usual, count: 1}}, err
 }
 
-// A Delivery is a `message` or, if it has a pattern, a `pmessage`.
+// A Delivery is a `message` or, if it has a pattern, a `pmessage`; or, if it has
+// a sequence, a message from a durable.
 type Delivery struct {
 	Channel string
 	Pattern string
 	Payload []byte
 	Headers map[string]string
+
+	Sequence uint64
+	Attempt  int
 }
 
 // Deliveries are messages that have yet to be decoded.
@@ -144,11 +157,11 @@ func (d *Deliveries) Next(m *Delivery) error {
 // set stores the value of a field, if it is one of those that need no decoding.
 func (m *Delivery) set(t tag, value []byte) bool {
 	switch t {
-	case 1<<3 | bytesField:
+	case messageChannel:
 		m.Channel = unsafe.String(unsafe.SliceData(value), len(value))
-	case 2<<3 | bytesField:
+	case messagePayload:
 		m.Payload = value
-	case 5<<3 | bytesField:
+	case messagePattern:
 		m.Pattern = unsafe.String(unsafe.SliceData(value), len(value))
 	default:
 		return false
@@ -160,30 +173,17 @@ func (m *Delivery) set(t tag, value []byte) bool {
 func (m *Delivery) readRest(encoded []byte) error {
 	f := fields{rest: encoded}
 	for f.next() {
-		if m.set(f.tag, f.bytes) || f.tag != 3<<3|bytesField {
+		if m.set(f.tag, f.bytes) || f.tag != messageHeader {
 			continue
 		}
-		if err := m.addHeader(f.bytes); err != nil {
+		header, err := readHeader(f.bytes)
+		if err != nil {
 			return err
 		}
-	}
-	return f.err
-}
-
-func (m *Delivery) addHeader(entry []byte) error {
-	var key, value string
-	f := fields{rest: entry}
-	for f.next() {
-		switch f.tag {
-		case 1<<3 | bytesField:
-			key = f.text()
-		case 2<<3 | bytesField:
-			value = f.text()
+		if m.Headers == nil {
+			m.Headers = make(map[string]string)
 		}
+		m.Headers[header.Key] = header.Value
 	}
-	if m.Headers == nil {
-		m.Headers = make(map[string]string)
-	}
-	m.Headers[key] = value
 	return f.err
 }

@@ -1,6 +1,8 @@
 package wire
 
 import (
+	"slices"
+
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
@@ -34,13 +36,13 @@ func (o *Outbox) Add(size int, channel string, payload []byte, headers map[strin
 		o.grow(needed)
 	}
 	dst := appendVarint(o.encoded, 1<<3|bytesField, uint64(size))
-	dst = appendField(dst, 1<<3|bytesField, channel)
-	dst = appendField(dst, 2<<3|bytesField, payload)
+	dst = appendField(dst, messageChannel, channel)
+	dst = appendField(dst, messagePayload, payload)
 	if len(headers) > 0 {
 		for key, value := range headers {
-			dst = appendVarint(dst, 3<<3|bytesField, uint64(fieldSize(len(key))+fieldSize(len(value))))
-			dst = appendField(dst, 1<<3|bytesField, key)
-			dst = appendField(dst, 2<<3|bytesField, value)
+			dst = appendVarint(dst, messageHeader, uint64(fieldSize(len(key))+fieldSize(len(value))))
+			dst = appendField(dst, entryKey, key)
+			dst = appendField(dst, entryValue, value)
 		}
 	}
 	o.encoded = dst
@@ -77,6 +79,7 @@ func (r takenRequest) MarshalWire() mem.BufferSlice {
 // that was decoded into it before.
 type Outcomes struct {
 	Receivers []int32
+	Stored    []int32
 	Failures  []*pubsubv1.PublishFailure
 }
 
@@ -85,22 +88,14 @@ func (o *Outcomes) UnmarshalWire(data mem.BufferSlice) error {
 	buffer := data.MaterializeToBuffer(Pool{})
 	defer buffer.Free()
 
-	*o = Outcomes{Receivers: make([]int32, 0, buffer.Len())}
+	*o = Outcomes{}
 	f := fields{rest: buffer.ReadOnlyData()}
 	for f.next() {
 		switch f.tag {
-		case 1<<3 | varintField:
-			o.Receivers = append(o.Receivers, int32(f.number))
-		case 1<<3 | bytesField:
-			for packed := f.bytes; len(packed) > 0; {
-				count, n := uint64(packed[0]), 1
-				if count > 0x7f {
-					if count, n = protowire.ConsumeVarint(packed); n < 0 {
-						return ErrMalformed
-					}
-				}
-				o.Receivers, packed = append(o.Receivers, int32(count)), packed[n:]
-			}
+		case 1<<3 | varintField, 1<<3 | bytesField:
+			o.Receivers = f.appendCounts(o.Receivers)
+		case 2<<3 | varintField, 2<<3 | bytesField:
+			o.Stored = f.appendCounts(o.Stored)
 		case 3<<3 | bytesField:
 			failure := new(pubsubv1.PublishFailure)
 			if err := proto.Unmarshal(f.bytes, failure); err != nil {
@@ -110,4 +105,23 @@ func (o *Outcomes) UnmarshalWire(data mem.BufferSlice) error {
 		}
 	}
 	return f.err
+}
+
+// appendCounts appends the values of a repeated int32 field, packed or not.
+func (f *fields) appendCounts(counts []int32) []int32 {
+	if f.tag&7 == varintField {
+		return append(counts, int32(f.number))
+	}
+	counts = slices.Grow(counts, len(f.bytes))
+	for packed := f.bytes; len(packed) > 0; {
+		count, n := uint64(packed[0]), 1
+		if count > 0x7f {
+			if count, n = protowire.ConsumeVarint(packed); n < 0 {
+				f.fail()
+				break
+			}
+		}
+		counts, packed = append(counts, int32(count)), packed[n:]
+	}
+	return counts
 }
