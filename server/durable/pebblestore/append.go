@@ -3,7 +3,6 @@ package pebblestore
 import (
 	"context"
 	"fmt"
-	"slices"
 	"sync"
 
 	"github.com/pubsub/pubsub/hub"
@@ -25,7 +24,12 @@ const (
 type chunk struct {
 	id, last uint64
 	count    int
-	value    []byte
+	packed   []byte
+
+	// Set by the committer.
+	original *chunk // the first of its group with the same messages, perhaps itself
+	twins    int    // the others that have this as their original
+	body     uint64 // the number of the body that they share
 }
 
 var chunks = sync.Pool{New: func() any { return new(chunk) }}
@@ -36,13 +40,13 @@ func (q *queue) push(packed []byte, size int) {
 	if len(q.chunks) > 0 {
 		c = q.chunks[len(q.chunks)-1]
 	}
-	if c == nil || c.count == chunkMessages || len(c.value)+len(packed) > chunkBytes {
+	if c == nil || c.count == chunkMessages || len(c.packed)+len(packed) > chunkBytes {
 		c = chunks.Get().(*chunk)
-		*c = chunk{id: q.id, value: slices.Grow(c.value[:0], chunkHeaderSize+len(packed))[:chunkHeaderSize]}
+		*c = chunk{id: q.id, packed: c.packed[:0]}
 		q.chunks = append(q.chunks, c)
 		q.store.open.join(q)
 	}
-	c.value = append(c.value, packed...)
+	c.packed = append(c.packed, packed...)
 	c.last = q.tail.sequence
 	c.count++
 	q.tail.advance(size)

@@ -91,16 +91,19 @@ func (s *Store) saveHeads() *group {
 // A committer is the state of the goroutine that writes groups.
 type committer struct {
 	*Store
-	batch  *pebble.Batch // unindexed, so adding to it cannot fail
-	chunks []*chunk
-	tails  []uint64 // for each queue of the group, its tail's sequence when sealed
-	record []byte
-	page   page
+	batch    *pebble.Batch // unindexed, so adding to it cannot fail
+	chunks   []*chunk
+	tails    []uint64 // for each queue of the group, its tail's sequence when sealed
+	deleted  []span   // the chunks that the batch deletes
+	lastBody uint64
+
+	record, scratch []byte
+	page            page
 }
 
 // commitGroups writes one group after another until the store stops.
-func (s *Store) commitGroups() {
-	c := committer{Store: s, batch: s.db.NewBatch(pebble.WithMaxRetainedSizeBytes(2 * groupBytes))}
+func (s *Store) commitGroups(lastBody uint64) {
+	c := committer{Store: s, lastBody: lastBody, batch: s.db.NewBatch(pebble.WithMaxRetainedSizeBytes(2 * groupBytes))}
 	var last bool
 	var err error
 	for !last && err == nil {
@@ -128,7 +131,11 @@ func (c *committer) commitGroup() (last bool, err error) {
 	g := c.seal(last)
 	c.mu.Unlock()
 
-	if err = c.write(); err != nil {
+	bodies, err := c.releaseBodies()
+	if err == nil {
+		err = c.write()
+	}
+	if err != nil {
 		err = fmt.Errorf("%w: writing to %s failed: %w", durable.ErrUnavailable, c.folder.path, err)
 		g.finish(err)
 		return true, err
@@ -141,7 +148,7 @@ func (c *committer) commitGroup() (last bool, err error) {
 		q.watchFill()
 		q.notify()
 	}
-	c.garbage.committed()
+	c.garbage.committed(bodies)
 	c.mu.Unlock()
 	g.finish(nil)
 	return last, err
@@ -153,7 +160,7 @@ func (c *committer) seal(last bool) *group {
 	c.open = newGroup()
 	c.sealed.Broadcast()
 
-	c.tails = c.tails[:0]
+	c.tails, c.deleted = c.tails[:0], c.deleted[:0]
 	for _, q := range g.queues {
 		c.tails = append(c.tails, q.tail.sequence)
 		c.takeChanges(q, g)
@@ -196,15 +203,7 @@ func (c *committer) setRecord(q *queue, kind uint64, value []byte) {
 // write adds the sealed chunks to the batch, and returns once that is on disk.
 func (c *committer) write() error {
 	start := time.Now()
-	for _, chunk := range c.chunks {
-		putChunkHeader(chunk.value, start, chunk.count)
-		_ = c.batch.Set(key(chunkSpace, chunk.id, chunk.last), chunk.value, nil)
-		if cap(chunk.value) <= 2*chunkBytes {
-			chunks.Put(chunk)
-		}
-	}
-	clear(c.chunks)
-	c.chunks = c.chunks[:0]
+	c.writeChunks(start)
 	if c.batch.Empty() {
 		return nil
 	}

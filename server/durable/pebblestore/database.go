@@ -24,7 +24,7 @@ func openDatabase(f *folder, logger *slog.Logger) (*pebble.DB, error) {
 		FS:                          f.fs,
 		FormatMajorVersion:          pebble.FormatValueSeparation,
 		Logger:                      databaseLogger{logger},
-		CacheSize:                   8 << 20,
+		CacheSize:                   64 << 20, // from which Pebble takes the memtables
 		MemTableSize:                16 << 20,
 		MemTableStopWritesThreshold: 3,
 		L0StopWritesThreshold:       64,
@@ -35,7 +35,8 @@ func openDatabase(f *folder, logger *slog.Logger) (*pebble.DB, error) {
 			},
 		},
 	}
-	// Most messages are read once and soon deleted, so compressing them does not pay.
+	options.TargetFileSizes[0] = 32 << 20 // one file for each flush
+	// Chunks are compressed already, before they reach the log.
 	options.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
 	// Chunks go to blob files, and compactions move only their keys. Queues grow
 	// in the middle of the key space, so each would otherwise be rewritten often.

@@ -13,9 +13,11 @@ import (
 
 var errDamaged = errors.New("the stored data is damaged")
 
-// Apart from versionKey, a key is a space, a durable's id and a number.
+// Apart from versionKey, a key is a space, a durable's id or zero, and a number.
 const (
 	versionKey  = "version"
+	bodySpace   = 'b' // messages that several chunks share, numbered as written
+	countSpace  = 'c' // how many chunks refer to the body of that number
 	recordSpace = 'd' // numbered by kind of record
 	chunkSpace  = 'm' // numbered by the sequence of the chunk's last message
 	keySize     = 1 + 8 + 8
@@ -44,15 +46,29 @@ func splitKey(k []byte) (id, number uint64) {
 	return binary.BigEndian.Uint64(k[1:]), binary.BigEndian.Uint64(k[9:])
 }
 
-// A chunk's value is a header, then consecutive messages in their packed form.
-const chunkHeaderSize = 8 + 4
+// A chunk's value is a header and a body, whose first byte says what follows.
+const (
+	chunkHeaderSize = 8 + 4
 
-func putChunkHeader(value []byte, stored time.Time, count int) {
-	binary.BigEndian.PutUint64(value, uint64(stored.UnixMilli()))
-	binary.BigEndian.PutUint32(value[8:], uint32(count))
+	plainBody  = 0 // consecutive messages in their packed form
+	snappyBody = 1 // the same as one Snappy block
+	sharedBody = 2 // the number of a body in bodySpace
+
+	sharedBodySize = 1 + 8
+)
+
+func sharedNumber(body []byte) (number uint64, shared bool) {
+	if len(body) != sharedBodySize || body[0] != sharedBody {
+		return 0, false
+	}
+	return binary.BigEndian.Uint64(body[1:]), true
 }
 
-func cutChunkHeader(value []byte) (stored time.Time, count uint64, messages []byte, ok bool) {
+func appendChunkHeader(dst []byte, stored time.Time, count int) []byte {
+	return binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(dst, uint64(stored.UnixMilli())), uint32(count))
+}
+
+func cutChunkHeader(value []byte) (stored time.Time, count uint64, body []byte, ok bool) {
 	if len(value) < chunkHeaderSize {
 		return time.Time{}, 0, nil, false
 	}

@@ -68,7 +68,10 @@ func (s *Store) load(p *page, q *queue, from uint64, count int) error {
 // end, a gap, or the size of a response.
 func (p *page) read(db *pebble.DB, q *queue, from, end uint64) (err error) {
 	p.queue, p.messages, p.data = q, p.messages[:0], p.data[:0]
-	chunks, err := db.NewIter(&pebble.IterOptions{LowerBound: key(chunkSpace, q.id, from), UpperBound: key(chunkSpace, q.id+1, 0)})
+	// A chunk and its shared body may be deleted between the reads of the two.
+	snapshot := db.NewSnapshot()
+	defer func() { err = errors.Join(err, snapshot.Close()) }()
+	chunks, err := snapshot.NewIter(&pebble.IterOptions{LowerBound: key(chunkSpace, q.id, from), UpperBound: key(chunkSpace, q.id+1, 0)})
 	if err != nil {
 		return err
 	}
@@ -79,7 +82,7 @@ func (p *page) read(db *pebble.DB, q *queue, from, end uint64) (err error) {
 		if err != nil {
 			return err
 		}
-		if added, err := p.add(last, value); !added || last+1 >= end || len(p.data) >= durable.ResponseBytes {
+		if added, err := p.add(last, value, snapshot); !added || last+1 >= end || len(p.data) >= durable.ResponseBytes {
 			return err
 		}
 	}
@@ -87,8 +90,8 @@ func (p *page) read(db *pebble.DB, q *queue, from, end uint64) (err error) {
 }
 
 // add copies and unpacks a chunk, unless it does not follow on from the page.
-func (p *page) add(last uint64, value []byte) (added bool, err error) {
-	stored, count, packed, ok := cutChunkHeader(value)
+func (p *page) add(last uint64, value []byte, bodies pebble.Reader) (added bool, err error) {
+	stored, count, body, ok := cutChunkHeader(value)
 	if !ok || count > last {
 		return false, errDamaged
 	}
@@ -97,8 +100,11 @@ func (p *page) add(last uint64, value []byte) (added bool, err error) {
 	} else if first != p.first+uint64(len(p.messages)) {
 		return false, nil
 	}
-	p.data = append(p.data, packed...)
-	packed = p.data[len(p.data)-len(packed):]
+	start := len(p.data)
+	if p.data, err = expandBody(p.data, body, bodies); err != nil {
+		return false, err
+	}
+	packed := p.data[start:]
 	for range count {
 		var m hub.Message
 		if m, packed, err = hub.CutMessage(packed); err != nil {

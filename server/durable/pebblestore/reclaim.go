@@ -8,6 +8,8 @@ import (
 	"math"
 	"slices"
 	"time"
+
+	"github.com/cockroachdb/pebble/v2"
 )
 
 const (
@@ -38,6 +40,7 @@ func (c *committer) trim(q *queue) {
 	for _, chunk := range q.spared {
 		if _, found := slices.BinarySearch(needed, chunk); !found {
 			_ = c.batch.Delete(key(chunkSpace, q.id, chunk), nil)
+			c.deleted = append(c.deleted, span{q.id, chunk, chunk + 1})
 			freed += chunkBytes
 		}
 	}
@@ -48,6 +51,7 @@ func (c *committer) trim(q *queue) {
 func (c *committer) deleteChunks(q *queue, from, end uint64) {
 	if from < end {
 		_ = c.batch.DeleteRange(key(chunkSpace, q.id, from), key(chunkSpace, q.id, end), nil)
+		c.deleted = append(c.deleted, span{q.id, from, end})
 	}
 }
 
@@ -65,6 +69,7 @@ type garbage struct {
 	found chan struct{} // wakes the reclaimer
 
 	ends    map[uint64]uint64 // by durable's id, the sequence before which they lie
+	bodies  span              // around the shared ones
 	bytes   uint64            // an estimate from above
 	writing bool              // some of the deletions have not reached Pebble yet
 }
@@ -79,8 +84,9 @@ func (g *garbage) add(id, end, bytes uint64) {
 	g.ends[id], g.bytes, g.writing = end, g.bytes+bytes, true
 }
 
-// committed follows each write of a group.
-func (g *garbage) committed() {
+// committed follows each write of a group, which deleted those bodies.
+func (g *garbage) committed(bodies span) {
+	g.bodies = g.bodies.around(bodies)
 	if g.writing && g.bytes >= reclaimBytes {
 		signal(g.found)
 	}
@@ -101,8 +107,8 @@ func (s *Store) reclaim(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		for id, end := range s.takeGarbage() {
-			if err := s.db.Compact(ctx, key(chunkSpace, id, 0), key(chunkSpace, id, end), false); err != nil {
+		for _, keys := range s.takeGarbage() {
+			if err := s.db.Compact(ctx, keys.Start, keys.End, false); err != nil {
 				if ctx.Err() == nil {
 					s.options.Logger.Error("cannot reclaim disk space", "error", err)
 				}
@@ -114,13 +120,18 @@ func (s *Store) reclaim(ctx context.Context) {
 
 // takeGarbage returns where the garbage is, unless the committer is adding to
 // it, in which case the reclaimer is about to be woken again.
-func (s *Store) takeGarbage() map[uint64]uint64 {
+func (s *Store) takeGarbage() (ranges []pebble.KeyRange) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.garbage.writing {
 		return nil
 	}
-	ends := s.garbage.ends
-	s.garbage.ends, s.garbage.bytes = nil, 0
-	return ends
+	if bodies := s.garbage.bodies; bodies.end > 0 {
+		ranges = append(ranges, pebble.KeyRange{Start: key(bodySpace, 0, bodies.from), End: key(bodySpace, 0, bodies.end)})
+	}
+	for id, end := range s.garbage.ends {
+		ranges = append(ranges, pebble.KeyRange{Start: key(chunkSpace, id, 0), End: key(chunkSpace, id, end)})
+	}
+	s.garbage.ends, s.garbage.bodies, s.garbage.bytes = nil, span{}, 0
+	return ranges
 }

@@ -156,7 +156,8 @@ func (s *Store) start() error {
 		return fmt.Errorf("data folder %s: %w", s.folder.path, err)
 	}
 	queues, err := loadQueues(db)
-	if err != nil {
+	lastBody, bodyErr := findLastBody(db)
+	if err = cmp.Or(err, bodyErr); err != nil {
 		return fmt.Errorf("data folder %s: %w", s.folder.path, errors.Join(err, db.Close()))
 	}
 
@@ -174,7 +175,7 @@ func (s *Store) start() error {
 	s.queues = queues
 	ctx, cancel := context.WithCancel(context.Background())
 	s.cancel = cancel
-	s.writers.Go(s.commitGroups)
+	s.writers.Go(func() { s.commitGroups(lastBody) })
 	s.writers.Go(func() { s.reclaim(ctx) })
 	return nil
 }

@@ -2,9 +2,11 @@ package pebblestore_test
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io/fs"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -35,6 +37,15 @@ func onDisk(tb testing.TB, dir string) *storetest.Harness {
 
 func onFS(tb testing.TB, files vfs.FS) *storetest.Harness {
 	return storetest.NewHarness(tb, opener("/data", pebblestore.WithFS(files)), durable.Options{})
+}
+
+// noise returns bytes that do not compress.
+func noise(seed uint64, size int) string {
+	var key [32]byte
+	binary.BigEndian.PutUint64(key[:], seed)
+	bytes := make([]byte, size)
+	_, _ = rand.NewChaCha8(key).Read(bytes) // it never fails
+	return string(bytes)
 }
 
 func TestContract(t *testing.T) {
