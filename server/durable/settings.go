@@ -10,6 +10,7 @@ import (
 	"github.com/pubsub/pubsub/hub/match"
 )
 
+// Limits that every store keeps.
 const (
 	// MaxNames and MaxNameBytes limit one durable's channels and patterns
 	// together, so that its status always fits in a response.
