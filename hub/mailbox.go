@@ -34,7 +34,9 @@ type mailbox struct {
 	encoder Encoder
 	queue   []*Chunk
 	tail    *[]byte // the last chunk's buffer, if it is ours to append to
-	backlog int     // bytes in queue
+	holding bool    // messages go to held
+	held    []byte  // messages that will follow what the subscriber writes meanwhile
+	backlog int     // bytes in queue and held
 	lent    int64   // memory that the reader has, still in the hub's total
 	asleep  bool    // the reader found nothing, and nobody has undertaken to wake it
 	idle    bool    // the reader has taken nothing since it found nothing
@@ -60,7 +62,11 @@ func (m *mailbox) deliver(p *parcel) outcome {
 	result := refused
 	if m.err == nil {
 		e := p.encode(m.encoder)
-		result = m.add(e.bytes, e.chunk)
+		if m.holding && m.backlog+len(e.bytes) <= m.hub.options.BufferBytes {
+			result = m.hold(e.bytes)
+		} else {
+			result = m.add(e.bytes, e.chunk)
+		}
 	}
 	m.mu.Unlock()
 	return result
@@ -101,6 +107,24 @@ func (m *mailbox) add(events []byte, shared *Chunk) outcome {
 		return queuedAsleep
 	}
 	return queued
+}
+
+func (m *mailbox) hold(events []byte) outcome {
+	m.held = append(m.held, events...)
+	m.backlog += len(events)
+	m.updateLag()
+	return queued
+}
+
+// release queues what was held, which has been counted and so cannot overflow.
+func (m *mailbox) release() outcome {
+	held := m.held
+	m.holding, m.held = false, nil
+	if len(held) == 0 {
+		return queued
+	}
+	m.backlog -= len(held)
+	return m.add(held, nil)
 }
 
 func (m *mailbox) newTail(size int) {
@@ -193,6 +217,7 @@ func (m *mailbox) end(cause error, discard bool) {
 }
 
 func (m *mailbox) endLocked(cause error, discard bool) {
+	m.release()
 	if m.err == nil || discard && len(m.queue) > 0 {
 		m.err = cause
 	}

@@ -177,6 +177,22 @@ func (s *Subscriber) Write(events []byte) {
 	s.settle(result)
 }
 
+// Hold keeps messages back until Release, so that confirmations and what is
+// written meanwhile come first, with no message among them.
+func (s *Subscriber) Hold() {
+	s.mailbox.mu.Lock()
+	defer s.mailbox.mu.Unlock()
+	s.mailbox.holding = true
+}
+
+// Release queues the messages that have come since Hold.
+func (s *Subscriber) Release() {
+	s.mailbox.mu.Lock()
+	result := s.mailbox.release()
+	s.mailbox.mu.Unlock()
+	s.settle(result)
+}
+
 // settle follows a command, with no lock held. A flood of commands is paced as a
 // publisher is; a few pass at once, however many messages wait.
 func (s *Subscriber) settle(result outcome) {

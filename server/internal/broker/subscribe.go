@@ -14,6 +14,8 @@ type Mailbox interface {
 	Take(dst []*hub.Chunk, limit int) ([]*hub.Chunk, error)
 	Ready() <-chan struct{}
 	Write(events []byte)
+	Hold()
+	Release()
 	SetEncoder(hub.Encoder)
 	Count() int
 	Finish(cause error)
@@ -62,15 +64,21 @@ func (c *Caller) NewSubscriber(peer Peer, encoder hub.Encoder) (*Subscriber, err
 // SetPeer changes how the subscriber is described.
 func (s *Subscriber) SetPeer(peer Peer) { s.peer.Store(&peer) }
 
+// CheckTopic says why Subscribe would refuse a topic, limits aside, so that a
+// command with many can be refused whole.
+func (c *Caller) CheckTopic(topic hub.Topic) *Error {
+	user, err := c.user()
+	if err != nil {
+		return err
+	}
+	return checkTopic(user, topic)
+}
+
 // Subscribe adds a subscription and queues its confirmation, or refuses it.
 func (s *Subscriber) Subscribe(topic hub.Topic) *Error {
 	s.changing.Lock()
 	defer s.changing.Unlock()
-	user, err := s.caller.user()
-	if err == nil {
-		err = checkTopic(user, topic)
-	}
-	if err != nil {
+	if err := s.caller.CheckTopic(topic); err != nil {
 		return err
 	}
 	return AsError(s.live.Subscribe(topic))
