@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -277,12 +278,18 @@ func (s *Subscriber) count() int {
 }
 
 // Topics lists the subscriptions, in no order.
-func (s *Subscriber) Topics() []Topic {
+func (s *Subscriber) Topics() []Topic { return s.SomeTopics(math.MaxInt) }
+
+// SomeTopics lists any limit of the subscriptions.
+func (s *Subscriber) SomeTopics(limit int) []Topic {
 	s.topicsMu.Lock()
 	defer s.topicsMu.Unlock()
-	topics := make([]Topic, 0, s.count())
+	topics := make([]Topic, 0, min(s.count(), limit))
 	for kind := range s.topics {
 		for name, place := range s.topics[kind].entries {
+			if len(topics) == limit {
+				return topics
+			}
 			topics = append(topics, Topic{Kind: Kind(kind), Name: name, Group: place.groupName()})
 		}
 	}

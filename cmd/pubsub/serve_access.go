@@ -38,19 +38,20 @@ func (f *accessFlags) apply(config *server.Config) (err error) {
 	return err
 }
 
-// reloader takes over SIGHUP, if there are users, and returns the loop that reads
-// their file again on each.
+// reloader takes over SIGHUP, and returns the loop that reads the users again on each.
 func (f *accessFlags) reloader(ctx context.Context, running *server.Server, logger *slog.Logger) func() {
 	hangups := make(chan os.Signal, 1)
-	if f.Users != "" {
-		signal.Notify(hangups, syscall.SIGHUP)
-	}
+	signal.Notify(hangups, syscall.SIGHUP)
 	return func() {
 		for {
 			select {
 			case <-ctx.Done():
 				return
 			case <-hangups:
+			}
+			if f.Users == "" {
+				logger.Info("there is no users file to reload")
+				continue
 			}
 			users, err := auth.Load(f.Users)
 			if err == nil {

@@ -26,7 +26,7 @@ type ListSubscribersRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// 1,000 if unset.
 	PageSize int32 `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
-	// From the previous response.
+	// From the previous response, and good for 30 s from the first.
 	PageToken     string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -3,9 +3,9 @@ package broker
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"iter"
 	"slices"
+	"strconv"
 
 	"github.com/pubsub/pubsub/hub"
 	"github.com/pubsub/pubsub/server/durable"
@@ -60,41 +60,48 @@ func (a Admin) ListSubscribers(page Page) (subscribers []SubscriberInfo, next st
 	if err != nil {
 		return nil, "", err
 	}
-	order := func(a, b SubscriberInfo) int {
-		return cmp.Or(cmp.Compare(b.BufferedBytes, a.BufferedBytes), cmp.Compare(a.ID, b.ID))
-	}
-	all := a.broker.subscriberLists.get(cursor, nil, func() (all []SubscriberInfo) {
-		for s := range a.broker.subscribers {
-			if count := s.Count(); count > 0 {
-				all = append(all, SubscriberInfo{
-					Peer: *s.peer.Load(), ID: s.id, User: s.caller.Name(), BufferedBytes: s.live.Backlog(), Count: count, live: s.live,
-				})
-			}
+	var all []SubscriberInfo
+	start := 0
+	if page.Token == "" {
+		all = a.broker.describeSubscribers()
+	} else {
+		all = a.broker.subscriberLists.find(cursor, nil)
+		if start, err = strconv.Atoi(cursor.after); err != nil || start < 0 || start >= len(all) {
+			return nil, "", Errorf(Invalid, "the page token is unknown or has expired; list again from the start")
 		}
-		slices.SortFunc(all, order)
-		return all
-	})
-	if cursor.after != "" {
-		var last SubscriberInfo
-		if _, err := fmt.Sscan(cursor.after, &last.BufferedBytes, &last.ID); err != nil {
-			return nil, "", errPageToken
-		}
-		last.ID++
-		start, _ := slices.BinarySearchFunc(all, last, order)
-		all = all[start:]
 	}
 	// Topics are fetched as entries are measured, and so only for this page.
-	subscribers, next = cut(cursor, slices.Clone(all), func(s *SubscriberInfo) int {
-		s.Topics = s.live.Topics()
+	subscribers = slices.Clone(all[start:min(len(all), start+cursor.size)])
+	subscribers = subscribers[:fit(cursor, subscribers, func(s *SubscriberInfo) int {
+		s.Topics = s.live.SomeTopics(maxListedTopics)
 		slices.SortFunc(s.Topics, func(a, b hub.Topic) int { return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name)) })
-		s.Topics = slices.Clone(s.Topics[:min(len(s.Topics), maxListedTopics)])
 		size := 100 + len(s.Client) + len(s.User) + len(s.Address)
 		for _, topic := range s.Topics {
 			size += 10 + len(topic.Name) + len(topic.Group)
 		}
 		return size
-	}, func(s *SubscriberInfo) string { return fmt.Sprint(s.BufferedBytes, s.ID) })
+	})]
+	if end := start + len(subscribers); end < len(all) {
+		if page.Token == "" {
+			a.broker.subscriberLists.keep(cursor, nil, all)
+		}
+		next = cursor.tokenAfter(strconv.Itoa(end))
+	}
 	return subscribers, next, nil
+}
+
+func (b *Broker) describeSubscribers() (all []SubscriberInfo) {
+	for s := range b.subscribers {
+		if count := s.Count(); count > 0 {
+			all = append(all, SubscriberInfo{
+				Peer: *s.peer.Load(), ID: s.id, User: s.caller.Name(), BufferedBytes: s.live.Backlog(), Count: count, live: s.live,
+			})
+		}
+	}
+	slices.SortFunc(all, func(a, b SubscriberInfo) int {
+		return cmp.Or(cmp.Compare(b.BufferedBytes, a.BufferedBytes), cmp.Compare(a.ID, b.ID))
+	})
+	return all
 }
 
 // Names yields each of this server's channels, or patterns, with the number of its

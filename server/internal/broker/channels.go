@@ -21,18 +21,25 @@ func (c *Caller) ListChannels(page Page) (channels []string, next string, err er
 	if err != nil {
 		return nil, "", err
 	}
-	all := c.broker.channelLists.get(cursor, user, func() (channels []string) {
+	all := c.broker.channelLists.find(cursor, user)
+	fresh := all == nil
+	if fresh {
 		for channel := range c.broker.hub.Names(hub.Channel) {
-			if cursor.matches(channel) && user.May(auth.Subscribe, channel) {
-				channels = append(channels, channel)
+			if channel > cursor.after && cursor.matches(channel) && user.May(auth.Subscribe, channel) {
+				all = append(all, channel)
 			}
 		}
-		slices.Sort(channels)
-		return channels
-	})
+		slices.Sort(all)
+	}
 	start, _ := slices.BinarySearch(all, cursor.after+"\x00")
-	channels, next = cut(cursor, all[start:], func(name *string) int { return len(*name) + 3 }, func(name *string) string { return *name })
-	return channels, next, nil
+	end := start + fit(cursor, all[start:], func(name *string) int { return len(*name) + 3 })
+	if end < len(all) {
+		if fresh {
+			c.broker.channelLists.keep(cursor, user, all)
+		}
+		next = cursor.tokenAfter(all[end-1])
+	}
+	return all[start:end], next, nil
 }
 
 // CountSubscribers counts each channel's subscribers, patterns left aside. A

@@ -52,24 +52,19 @@ func (c *Caller) Attach(ctx context.Context, peer Peer, attachment durable.Attac
 // a user who may not create the durable, it strips the attachment of the means to.
 func permitAttachment(ctx context.Context, store durable.Store, user *auth.User, attachment *durable.Attachment) error {
 	name := attachment.Settings.Name
-	mayNotCreate := require(user, auth.Manage, name)
-	status, err := store.Get(ctx, name)
-	if errors.Is(err, durable.ErrNotFound) && attachment.Settings.Subscribes() {
-		if mayNotCreate != nil {
-			return mayNotCreate
-		}
-		return nil
-	}
+	existing, err := checkExisting(ctx, store, user, auth.Consume, name)
 	if err != nil {
 		return err
 	}
-	if err := checkStored(user, auth.Consume, &status.Settings); err != nil {
-		return err
+	mayNotCreate := require(user, auth.Manage, name)
+	switch {
+	case mayNotCreate == nil || !attachment.Settings.Subscribes():
+		return nil
+	case existing == nil:
+		return mayNotCreate
 	}
-	if mayNotCreate != nil {
-		err = attachment.Agree(&status.Settings)
-		attachment.Settings = durable.Settings{Name: name}
-	}
+	err = attachment.Agree(existing)
+	attachment.Settings = durable.Settings{Name: name}
 	return err
 }
 
@@ -133,11 +128,9 @@ func (c *Consumer) recheck() *Error {
 	if user == nil {
 		return refusal
 	}
-	status, err := c.caller.broker.config.Store.Get(c.caller.broker.running, c.name)
-	if err != nil {
-		return AsError(err)
-	}
-	return checkStored(user, auth.Consume, &status.Settings)
+	b := c.caller.broker
+	_, err := checkExisting(b.running, b.config.Store, user, auth.Consume, c.name)
+	return AsError(err)
 }
 
 func (c *Consumer) end(cause *Error) {

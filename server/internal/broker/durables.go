@@ -2,9 +2,8 @@ package broker
 
 import (
 	"context"
-	"strings"
+	"slices"
 
-	"github.com/pubsub/pubsub/hub"
 	"github.com/pubsub/pubsub/server/auth"
 	"github.com/pubsub/pubsub/server/durable"
 )
@@ -26,41 +25,6 @@ func (c *Caller) store() (durable.Store, *auth.User, error) {
 	return c.broker.config.Store, user, nil
 }
 
-// checkDurable refuses settings with a bad name in them, or with one that the user
-// may not use: the durable's for right, the others for reading.
-func checkDurable(user *auth.User, right auth.Right, settings *durable.Settings) *Error {
-	// The suffix of a dead-letter queue may take its name past the limit.
-	if err := checkName("durable name", strings.TrimSuffix(settings.Name, durable.DeadSuffix)); err != nil {
-		return err
-	}
-	if err := require(user, right, settings.Name); err != nil {
-		return err
-	}
-	for kind, names := range [...][]string{hub.Channel: settings.Channels, hub.Pattern: settings.Patterns} {
-		for _, name := range names {
-			if err := checkTopic(user, hub.Topic{Kind: hub.Kind(kind), Name: name}); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// checkStored is checkDurable for settings that the user did not give, and so is
-// not told of.
-func checkStored(user *auth.User, right auth.Right, settings *durable.Settings) *Error {
-	if user == nil {
-		return nil
-	}
-	if err := require(user, right, settings.Name); err != nil {
-		return err
-	}
-	if checkDurable(user, right, settings) != nil {
-		return Errorf(Denied, "user %q may not read every channel and pattern of the durable %q", user.Name(), settings.Name)
-	}
-	return nil
-}
-
 // PutDurable creates a durable, or changes its settings.
 func (c *Caller) PutDurable(ctx context.Context, settings durable.Settings) (durable.Status, error) {
 	store, user, err := c.store()
@@ -68,6 +32,9 @@ func (c *Caller) PutDurable(ctx context.Context, settings durable.Settings) (dur
 		return durable.Status{}, err
 	}
 	if err := checkDurable(user, auth.Manage, &settings); err != nil {
+		return durable.Status{}, err
+	}
+	if _, err := checkExisting(ctx, store, user, auth.Manage, settings.Name); err != nil {
 		return durable.Status{}, err
 	}
 	return store.Put(ctx, settings)
@@ -80,6 +47,9 @@ func (c *Caller) DeleteDurable(ctx context.Context, name string) error {
 		return err
 	}
 	if err := checkDurable(user, auth.Manage, &durable.Settings{Name: name}); err != nil {
+		return err
+	}
+	if _, err := checkExisting(ctx, store, user, auth.Manage, name); err != nil {
 		return err
 	}
 	return store.Delete(ctx, name)
@@ -103,8 +73,13 @@ func (c *Caller) ListDurables(ctx context.Context, page Page) (durables []durabl
 	if err != nil {
 		return nil, "", err
 	}
-	durables, next = cut(cursor, durables, statusSize, func(s *durable.Status) string { return s.Settings.Name })
-	return durables, next, nil
+	end := fit(cursor, durables, statusSize)
+	if end < len(durables) {
+		next = cursor.tokenAfter(durables[end-1].Settings.Name)
+	}
+	return slices.DeleteFunc(durables[:end], func(s durable.Status) bool {
+		return checkOwner(ctx, store, user, s.Settings.Name) != nil
+	}), next, nil
 }
 
 func statusSize(status *durable.Status) int {

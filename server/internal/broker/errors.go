@@ -3,6 +3,7 @@ package broker
 import (
 	"errors"
 	"fmt"
+	"runtime/debug"
 
 	"github.com/pubsub/pubsub/hub"
 	"github.com/pubsub/pubsub/hub/match"
@@ -44,6 +45,22 @@ func Errorf(reason Reason, format string, args ...any) *Error {
 
 // ErrShuttingDown ends sessions, and refuses work, after Shutdown.
 var ErrShuttingDown = Errorf(ShuttingDown, "the server is shutting down; reconnect")
+
+// ErrInternal stands for a panic, whose text is only for the log.
+var ErrInternal = errors.New("internal error; see the server's log")
+
+// Recovered logs a panic, and returns the error to give in its place.
+func (b *Broker) Recovered(value any) error {
+	b.config.Logger.Error("recovered from a panic", "panic", value, "stack", string(debug.Stack()))
+	return ErrInternal
+}
+
+// Recover, when deferred, turns a panic into *err.
+func (b *Broker) Recover(err *error) {
+	if value := recover(); value != nil {
+		*err = b.Recovered(value)
+	}
+}
 
 // reasons classifies the errors of the packages behind the broker.
 var reasons = []struct {

@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"crypto/rand"
 	"encoding/base64"
-	"runtime"
+	"slices"
 	"strings"
 	"sync"
-	"weak"
+	"time"
 
 	"github.com/pubsub/pubsub/hub/match"
 	"github.com/pubsub/pubsub/server/auth"
@@ -65,40 +65,64 @@ func (p Page) cursor() (*cursor, error) {
 	return c, nil
 }
 
-// cut returns the first of entries that fill a page, and a token if any is left.
-// measure gives an entry's size in a response, and key its place in the listing.
-func cut[T any](c *cursor, entries []T, measure func(*T) int, key func(*T) string) (page []T, next string) {
+// fit counts the first of entries that fill a page. measure gives an entry's size
+// in a response.
+func fit[T any](c *cursor, entries []T, measure func(*T) int) int {
 	size := 0
 	for i := range entries {
 		if size += measure(&entries[i]); i == c.size || i > 0 && size > maxPageBytes {
-			return entries[:i], base64.RawURLEncoding.EncodeToString([]byte(c.snapshot + ":" + key(&entries[i-1])))
+			return i
 		}
 	}
-	return entries, ""
+	return len(entries)
 }
 
-// snapshots keeps sorted listings for their later pages, which would otherwise
-// each sort again. The garbage collector may take one at any time.
+// tokenAfter continues the listing after the entry with the given key.
+func (c *cursor) tokenAfter(key string) string {
+	return base64.RawURLEncoding.EncodeToString([]byte(c.snapshot + ":" + key))
+}
+
+// A listing's later pages come from a snapshot, so that they neither sort again nor
+// see another order. The newest few are kept, for a while.
+const (
+	maxSnapshots = 8
+	snapshotLife = 30 * time.Second
+)
+
 type snapshots[T any] struct {
-	byID sync.Map // of weak pointers
+	mu   sync.Mutex
+	kept []*snapshot[T]
 }
 
 type snapshot[T any] struct {
-	pattern string
-	user    *auth.User // a reload makes new ones, so this stands for its rights too
-	entries []T
+	id, pattern string
+	user        *auth.User // a reload makes new ones, so this stands for its rights too
+	entries     []T
 }
 
-// get returns the listing that c continues, or else a new one from list.
-func (s *snapshots[T]) get(c *cursor, user *auth.User, list func() []T) []T {
-	if pointer, ok := s.byID.Load(c.snapshot); ok {
-		if kept := pointer.(weak.Pointer[snapshot[T]]).Value(); kept != nil && kept.pattern == c.pattern && kept.user == user {
+// find returns the listing that c continues, or nil.
+func (s *snapshots[T]) find(c *cursor, user *auth.User) []T {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, kept := range s.kept {
+		if kept.id == c.snapshot && kept.pattern == c.pattern && kept.user == user {
 			return kept.entries
 		}
 	}
-	fresh := &snapshot[T]{pattern: c.pattern, user: user, entries: list()}
-	c.snapshot = rand.Text()
-	s.byID.Store(c.snapshot, weak.Make(fresh))
-	runtime.AddCleanup(fresh, func(id string) { s.byID.Delete(id) }, c.snapshot)
-	return fresh.entries
+	return nil
+}
+
+// keep holds a new listing for the pages after c.
+func (s *snapshots[T]) keep(c *cursor, user *auth.User, entries []T) {
+	id := rand.Text()
+	c.snapshot = id
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.kept = slices.Delete(s.kept, 0, max(0, len(s.kept)-maxSnapshots+1))
+	s.kept = append(s.kept, &snapshot[T]{id: id, pattern: c.pattern, user: user, entries: entries})
+	time.AfterFunc(snapshotLife, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.kept = slices.DeleteFunc(s.kept, func(kept *snapshot[T]) bool { return kept.id == id })
+	})
 }

@@ -28,6 +28,7 @@ type Pipeline struct {
 	changed sync.Cond
 	waiting []*Batch // the first is being delivered
 	bytes   int
+	failed  error // of a waiting batch, after which no other may be delivered
 }
 
 // NewPipeline returns a pipeline, which must be closed. It calls answer for each
@@ -62,11 +63,14 @@ func (p *Pipeline) submit(batch *Batch) error {
 		return err
 	}
 	p.mu.Lock()
-	if batch.commit == nil && len(p.waiting) == 0 {
+	if batch.commit == nil && len(p.waiting) == 0 && p.failed == nil {
 		p.mu.Unlock()
 		return p.complete(batch)
 	}
 	defer p.mu.Unlock()
+	if p.failed != nil {
+		return p.failed
+	}
 	p.waiting = append(p.waiting, batch)
 	p.bytes += batch.size()
 	if len(p.waiting) == 1 {
@@ -78,7 +82,8 @@ func (p *Pipeline) submit(batch *Batch) error {
 	return nil
 }
 
-func (p *Pipeline) complete(batch *Batch) error {
+func (p *Pipeline) complete(batch *Batch) (err error) {
+	defer p.caller.broker.Recover(&err)
 	if err := p.caller.broker.deliver(p.ctx, p.source, batch); err != nil {
 		return err
 	}
@@ -100,7 +105,7 @@ func (p *Pipeline) completeWaiting() {
 		p.waiting, p.bytes = p.waiting[1:], p.bytes-size
 		if err != nil {
 			p.stop(err)
-			p.waiting, p.bytes, p.answer = nil, 0, func(*Batch) error { return err }
+			p.waiting, p.bytes, p.failed = nil, 0, err
 		}
 		p.changed.Broadcast()
 	}

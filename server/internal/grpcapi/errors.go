@@ -41,6 +41,9 @@ func finish(ctx context.Context, err error) error {
 	if err == nil || errors.Is(err, io.EOF) {
 		return nil
 	}
+	if errors.Is(err, broker.ErrInternal) {
+		return status.Error(codes.Internal, err.Error())
+	}
 	refusal := broker.AsError(err)
 	if refusal == nil {
 		if _, ok := status.FromError(err); ok {

@@ -3,7 +3,6 @@ package grpcapi
 import (
 	"context"
 	"log/slog"
-	"runtime/debug"
 	"slices"
 	"strings"
 
@@ -22,7 +21,7 @@ import (
 
 // interceptors lists the middleware, outermost first.
 func (s *Server) interceptors() []grpc.ServerOption {
-	recoverWith := recovery.WithRecoveryHandler(s.recovered)
+	recoverWith := recovery.WithRecoveryHandler(s.broker.Recovered)
 	logUnary, logStream := s.logging()
 	unary := []grpc.UnaryServerInterceptor{logUnary, admitUnary, recovery.UnaryServerInterceptor(recoverWith)}
 	stream := []grpc.StreamServerInterceptor{logStream, admitStream, recovery.StreamServerInterceptor(recoverWith)}
@@ -35,11 +34,6 @@ func (s *Server) interceptors() []grpc.ServerOption {
 		stream = append(stream, auth.StreamServerInterceptor(s.authenticate))
 	}
 	return []grpc.ServerOption{grpc.ChainUnaryInterceptor(unary...), grpc.ChainStreamInterceptor(stream...)}
-}
-
-func (s *Server) recovered(value any) error {
-	s.config.Logger.Error("recovered from a panic", "panic", value, "stack", string(debug.Stack()))
-	return status.Error(codes.Internal, "internal error; see the server's log")
 }
 
 // admit runs a call within its connection's limit, and gives it its status.

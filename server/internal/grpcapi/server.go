@@ -142,12 +142,8 @@ func (s *Server) Shutdown(ctx context.Context) {
 func (s *Server) read(loop func() error, done func(error)) {
 	s.readers.Go(func() {
 		var err error
-		defer func() {
-			if value := recover(); value != nil {
-				err = s.recovered(value)
-			}
-			done(err)
-		}()
+		defer func() { done(err) }()
+		defer s.broker.Recover(&err)
 		err = loop()
 	})
 }
