@@ -1,0 +1,22 @@
+"""The echoer of clients_test.go, in redis-py."""
+
+import sys
+
+import redis
+
+
+def echo(host: str, port: int) -> None:
+    client = redis.Redis(host=host, port=port)
+    subscription = client.pubsub()
+    subscription.subscribe("question")
+    for event in subscription.listen():
+        if event["type"] == "subscribe":
+            client.publish("answer", "ready")
+        else:
+            # The default pipeline is a transaction.
+            counts: list[int] = client.pipeline().publish("nobody", "").publish("answer", event["data"]).execute()
+            assert counts == [0, 1], counts
+            return
+
+
+echo(sys.argv[1], int(sys.argv[2]))
