@@ -69,7 +69,7 @@ func (d natsDriver) subscribe(t *trial, subscribers []subscriber) error {
 			return err
 		}
 		for _, name := range s.names {
-			if _, err := connection.ChanSubscribe(name, messages); err != nil {
+			if _, err := connection.ChanQueueSubscribe(name, s.group, messages); err != nil {
 				return err
 			}
 		}

@@ -52,6 +52,7 @@ func (d pubsubDriver) subscribe(t *trial, subscribers []subscriber) error {
 			if s.patterns {
 				topics[i] = client.Pattern(name)
 			}
+			topics[i] = topics[i].InGroup(s.group)
 		}
 		subscription, err := c.Subscribe(t.ctx, topics...)
 		if err != nil {

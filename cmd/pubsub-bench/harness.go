@@ -97,7 +97,8 @@ func (h *harness) run(ctx context.Context, benchmarks ...benchmark) error {
 func (h *harness) measure(ctx context.Context, b benchmark) (result, error) {
 	measured := result{benchmark: b}
 	for _, s := range b.systems {
-		named := func(name string) bool { return strings.EqualFold(name, s.server.name) }
+		base, _, _ := strings.Cut(s.server.name, "+")
+		named := func(name string) bool { return strings.EqualFold(name, base) }
 		if len(h.Systems) == 0 || slices.ContainsFunc(h.Systems, named) {
 			measured.entries = append(measured.entries, &entry{system: s})
 		}

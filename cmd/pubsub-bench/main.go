@@ -34,6 +34,7 @@ type options struct {
 	Duration  time.Duration `default:"1s" help:"Length of a run, after a warm-up of a quarter of it."`
 	Seed      uint64        `default:"1" help:"Seed of the drawn shapes and of the order of channels."`
 	WindowMiB int           `default:"16" name:"window-mib" help:"Most MiB that may be published and not yet delivered."`
+	BacklogMB int           `default:"5000" name:"backlog-mb" help:"Megabytes of payload that the backlog suite stores."`
 
 	Server    string            `placeholder:"FILE" help:"The pubsub binary."`
 	Redis     string            `placeholder:"FILE" help:"The redis-server binary."`
@@ -61,8 +62,8 @@ func main() {
 
 // Validate is called by kong.
 func (o *options) Validate() error {
-	if o.Rounds < 1 || o.Duration <= 0 || o.WindowMiB < 1 {
-		return errors.New("--rounds, --duration and --window-mib must be above zero")
+	if o.Rounds < 1 || o.Duration <= 0 || o.WindowMiB < 1 || o.BacklogMB < 1 {
+		return errors.New("--rounds, --duration, --window-mib and --backlog-mb must be above zero")
 	}
 	return nil
 }

@@ -34,10 +34,13 @@ func TestAShortRunAgainstTheRealServerReportsEveryWorkload(t *testing.T) {
 		t.Fatalf("building the server: %v\n%s", err, output)
 	}
 	o := &options{
-		Suites:    []string{"core", "calls", "latency", "shapes", "cli"},
-		Workloads: []string{"one-to-one", "patterns", "large", "callers", "one in flight", "16 to 2 of 50", "lines"},
-		Systems:   []string{"pubsub", "empty-handler"},
-		Server:    binary, Rounds: 1, Duration: 20 * time.Millisecond, WindowMiB: 1,
+		Suites: []string{"core", "calls", "latency", "shapes", "cli", "durables", "backlog", "groups"},
+		Workloads: []string{
+			"one-to-one", "patterns", "large", "callers", "one in flight", "16 to 2 of 50", "lines",
+			"to ten durables", "read and acknowledge", "backlog of", "group of 10",
+		},
+		Systems: []string{"pubsub", "empty-handler"},
+		Server:  binary, Rounds: 1, Duration: 20 * time.Millisecond, WindowMiB: 1, BacklogMB: 2,
 	}
 	var report strings.Builder
 	if err := newHarness(o, &report, io.Discard).runSuites(t.Context()); err != nil {

@@ -1,6 +1,10 @@
 package main
 
-import "sync"
+import (
+	"cmp"
+	"context"
+	"sync"
+)
 
 // A message is one publish of a batch.
 type message struct {
@@ -40,6 +44,13 @@ func (p *pipeline) send(channel string, payload []byte) error {
 	return nil
 }
 
+// flush waits until every batch has been transmitted.
+func (p *pipeline) flush() error {
+	err := p.push()
+	p.flight.Wait()
+	return cmp.Or(err, context.Cause(p.trial.ctx))
+}
+
 func (p *pipeline) push() error {
 	messages := p.filling.messages
 	if len(messages) == 0 {
@@ -51,9 +62,11 @@ func (p *pipeline) push() error {
 		return p.transmit(messages) // a goroutine would only add to a lone small message's latency
 	}
 	p.flight.Add(1)
-	p.trial.spawn(func() error {
-		defer p.flight.Done()
-		return p.transmit(messages)
+	p.trial.goroutines.Go(func() {
+		defer p.flight.Done() // after the failure, so that flush sees it
+		if err := p.transmit(messages); err != nil {
+			p.trial.fail(err)
+		}
 	})
 	return nil
 }

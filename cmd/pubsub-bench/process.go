@@ -51,7 +51,12 @@ func (t *trial) serve(p *program, address string, arguments ...string) error {
 			arguments = slices.Concat(arguments, strings.Fields(more))
 		}
 	}
-	return t.serveCommand(t.command(path, arguments...), address)
+	command := t.command(path, arguments...)
+	if p == pubsubProgram {
+		// A variable, so that a suite's own --data-dir prevails.
+		command.Env = append(command.Env, "PUBSUB_DATA_DIR="+filepath.Join(t.directory, fmt.Sprint("data-", len(t.servers))))
+	}
+	return t.serveCommand(command, address)
 }
 
 // serveCommand starts a server whose CPU time and memory count as the system's,
@@ -90,7 +95,7 @@ func (t *trial) poll(what string, ready func() bool) error {
 		if time.Since(start) > patience {
 			return fmt.Errorf("waited %s in vain for %s", patience, what)
 		}
-		if err := t.pause(5 * time.Millisecond); err != nil {
+		if err := t.pause(time.Millisecond); err != nil {
 			return err
 		}
 	}

@@ -15,13 +15,18 @@ func init() {
 	register("core", suite{
 		about: "Deliveries from one pipelining publisher. CPU is per delivery; latency is that of a full queue.",
 		run: func(ctx context.Context, h *harness) error {
-			systems := standardSystems()
-			return h.run(ctx,
-				oneToOne.throughput("one-to-one", systems),
-				fanOut.throughput("fan-out", systems),
-				spread.throughput("spread", systems),
-				patterns.throughput("patterns", systems),
-				large.throughput("large", systems))
+			return h.run(ctx, coreBenchmarks("", standardSystems())...)
 		},
 	})
+}
+
+// coreBenchmarks measures the five workloads, under names that end in suffix.
+func coreBenchmarks(suffix string, systems []system) []benchmark {
+	return []benchmark{
+		oneToOne.throughput("one-to-one"+suffix, systems),
+		fanOut.throughput("fan-out"+suffix, systems),
+		spread.throughput("spread"+suffix, systems),
+		patterns.throughput("patterns"+suffix, systems),
+		large.throughput("large"+suffix, systems),
+	}
 }

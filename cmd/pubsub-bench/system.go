@@ -29,6 +29,9 @@ type server struct {
 	start func(t *trial) (endpoints, error)
 }
 
+// variant names a server that is measured beside itself. --systems takes both.
+func (s server) variant(suffix string) server { return server{s.name + "+" + suffix, s.start} }
+
 // endpoints say where clients connect. They differ only in a cluster.
 type endpoints struct{ publishAddress, subscribeAddress string }
 
@@ -63,6 +66,7 @@ func (call) push() error                                 { return nil }
 type subscriber struct {
 	names    []string
 	patterns bool              // whether the names are patterns
+	group    string            // a queue group; only pubsubDriver and natsDriver join one
 	headers  map[string]string // those of every message
 	backlog  int               // the most messages that can be on their way to it
 	// receive is called for one message at a time. It neither keeps nor changes the payload.

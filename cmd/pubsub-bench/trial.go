@@ -90,12 +90,17 @@ func (t *trial) timed(work func(d time.Duration) (operations int64, err error)) 
 	if _, err := work(t.Duration / 4); err != nil {
 		return nil, err
 	}
+	return t.clocked(func() (int64, error) { return work(t.Duration) })
+}
+
+// clocked measures work that can be done only once.
+func (t *trial) clocked(work func() (operations int64, err error)) (sample, error) {
 	before, err := t.usage()
 	if err != nil {
 		return nil, err
 	}
 	start := time.Now()
-	operations, err := work(t.Duration)
+	operations, err := work()
 	if err != nil {
 		return nil, err
 	}
