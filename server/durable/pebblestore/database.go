@@ -16,6 +16,10 @@ import (
 // newest that it reads.
 const FormatVersion = 1
 
+// memtableBytes is just past the largest block that glibc's malloc keeps for reuse
+// by one thread. Below it, resident memory grows by a memtable for each thread.
+const memtableBytes = 33 << 20
+
 // ErrNewerFormat reports a store that a later release wrote.
 var ErrNewerFormat = errors.New("written by a newer release")
 
@@ -24,9 +28,9 @@ func openDatabase(f *folder, logger *slog.Logger) (*pebble.DB, error) {
 		FS:                          f.fs,
 		FormatMajorVersion:          pebble.FormatValueSeparation,
 		Logger:                      databaseLogger{logger},
-		CacheSize:                   64 << 20, // from which Pebble takes the memtables
-		MemTableSize:                16 << 20,
-		MemTableStopWritesThreshold: 3,
+		CacheSize:                   3*memtableBytes + 12<<20, // from which Pebble takes the memtables
+		MemTableSize:                memtableBytes,
+		MemTableStopWritesThreshold: 2,
 		L0StopWritesThreshold:       64,
 		EventListener: &pebble.EventListener{
 			// The default ends the process. One bad file should fail only the reads that need it.
@@ -35,7 +39,7 @@ func openDatabase(f *folder, logger *slog.Logger) (*pebble.DB, error) {
 			},
 		},
 	}
-	options.TargetFileSizes[0] = 32 << 20 // one file for each flush
+	options.TargetFileSizes[0] = 2 * memtableBytes // one file for each flush
 	// Chunks are compressed already, before they reach the log.
 	options.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
 	// Chunks go to blob files, and compactions move only their keys. Queues grow

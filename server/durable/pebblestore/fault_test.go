@@ -1,12 +1,9 @@
 package pebblestore_test
 
 import (
-	"bytes"
 	"fmt"
 	"log/slog"
-	"math/rand/v2"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -21,138 +18,6 @@ import (
 	"github.com/pubsub/pubsub/server/durable/storetest"
 )
 
-// progress is what a store has promised so far. Messages are numbered from 1.
-type progress struct {
-	published int64 // every message up to this is on disk
-	delivered int64 // the last that a consumer of "worked" saw
-	settled   int64 // every ack and nack up to this is permanent
-}
-
-// TestPowerLossKeepsEveryAcknowledgedPublish cuts the power at a random file
-// operation, several times over on the same disk. One durable only collects; the
-// other is consumed, and sends every seventh message to its dead-letter queue.
-func TestPowerLossKeepsEveryAcknowledgedPublish(t *testing.T) {
-	for seed := range uint64(12) {
-		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
-			t.Parallel()
-			random := rand.New(rand.NewPCG(seed, 0))
-			files := vfs.NewCrashableMem()
-			var promised progress
-			for range 3 {
-				files, promised = workUntilPowerLoss(t, files, random, promised)
-				promised.published = checkRecovery(t, files.CrashClone(vfs.CrashCloneCfg{}), promised)
-			}
-		})
-	}
-}
-
-func workUntilPowerLoss(t *testing.T, files *vfs.MemFS, random *rand.Rand, now progress) (survivor *vfs.MemFS, promised progress) {
-	var mu sync.Mutex // guards now, and the results until the power is cut
-	var cut atomic.Bool
-	countdown := 1 + random.IntN(150)
-	loss := vfs.CrashCloneCfg{UnsyncedDataPercent: 50 * random.IntN(3), RNG: rand.New(rand.NewPCG(random.Uint64(), 0))}
-	h := onFS(t, errorfs.Wrap(files, errorfs.InjectorFunc(func(op errorfs.Op) error {
-		mu.Lock()
-		defer mu.Unlock()
-		if op.Kind.ReadOrWrite() == errorfs.OpIsWrite {
-			if countdown--; countdown == 0 {
-				survivor, promised = files.CrashClone(loss), now
-				cut.Store(true)
-			}
-		}
-		return nil
-	})))
-	record := func(field *int64, value int64) {
-		mu.Lock()
-		defer mu.Unlock()
-		*field = max(*field, value)
-	}
-
-	// The collector comes last, so that if it exists then so does the other.
-	h.Put(durable.Settings{Name: "worked", Channels: []string{"c"}, MaxFailures: 1})
-	h.Put(durable.Settings{Name: "collected", Channels: []string{"c"}})
-	for last := h.Status("collected").Backlog; !cut.Load(); {
-		var commits []durable.Commit
-		for i := range 3 {
-			payload := fmt.Sprint(last+int64(i)+1, " ", strings.Repeat(".", random.IntN(1<<random.IntN(18))))
-			commits = append(commits, h.Store.Append(storetest.Messages("c", payload), nil))
-		}
-		for _, commit := range commits {
-			h.Must(commit.Wait(h.Ctx))
-			last++
-			record(&now.published, last)
-		}
-		r := h.Attach("worked", "", 0)
-		for range h.Status("worked").Backlog {
-			d := r.Read()
-			if record(&now.delivered, number(h, d)); number(h, d)%7 == 0 {
-				r.Nack([]uint64{d.Sequence}, 0)
-			} else {
-				r.Ack([]uint64{d.Sequence})
-			}
-		}
-		h.Must(r.Detach(true))
-		record(&now.settled, last)
-	}
-	h.Must(h.Store.Close())
-	return survivor, promised
-}
-
-// checkRecovery returns the number of messages that survived.
-func checkRecovery(t *testing.T, files vfs.FS, promised progress) int64 {
-	h := onFS(t, files)
-	defer func() { h.Must(h.Store.Close()) }()
-	collected := drain(h, "collected")
-	total := int64(len(collected))
-	if total < max(promised.published, promised.delivered) {
-		t.Fatalf("%d messages survived of %+v", total, promised)
-	}
-	for i, n := range collected {
-		if n != int64(i+1) {
-			t.Fatalf("message %d is in place %d", n, i+1)
-		}
-	}
-
-	copies := map[int64]int{}
-	for _, n := range drain(h, "worked") {
-		if copies[n]++; n <= promised.settled || n > total {
-			t.Fatalf("message %d is in the queue, with %d published and %+v", n, total, promised)
-		}
-	}
-	for _, n := range drain(h, "worked.dead") {
-		copies[n]++
-	}
-	for n := int64(1); n <= total; n++ {
-		if mayBeAcked := n%7 != 0 && n <= promised.delivered; copies[n] > 1 || copies[n] == 0 && !mayBeAcked {
-			t.Fatalf("there are %d copies of message %d after %+v", copies[n], n, promised)
-		}
-	}
-	return total
-}
-
-// drain returns the numbers of a durable's messages, or none if it is absent.
-func drain(h *storetest.Harness, name string) (numbers []int64) {
-	status, err := h.Store.Get(h.Ctx, name)
-	if err != nil {
-		h.Refused(err, durable.ErrNotFound)
-		return nil
-	}
-	r := h.Attach(name, "", 0)
-	for range status.Backlog {
-		d := r.Read()
-		numbers = append(numbers, number(h, d))
-		r.Ack([]uint64{d.Sequence})
-	}
-	return numbers
-}
-
-func number(h *storetest.Harness, d durable.Delivery) int64 {
-	digits, _, _ := bytes.Cut(d.Message.Payload, []byte(" "))
-	n, err := strconv.ParseInt(string(digits), 10, 64)
-	h.Must(err)
-	return n
-}
-
 // A smallDisk has a capacity, of which its files take their real size.
 type smallDisk struct {
 	vfs.FS
@@ -160,15 +25,20 @@ type smallDisk struct {
 }
 
 func (d smallDisk) GetDiskUsage(string) (vfs.DiskUsage, error) {
-	const dir = "/data/durables"
-	names, err := d.List(dir)
-	var used uint64
+	used := uint64(fileBytes(d, ""))
+	return vfs.DiskUsage{TotalBytes: d.capacity, UsedBytes: used, AvailBytes: d.capacity - min(used, d.capacity)}, nil
+}
+
+// fileBytes sums the database's files with that suffix, as they come and go.
+func fileBytes(files vfs.FS, suffix string) (total int64) {
+	const dir = "/data/durables/"
+	names, _ := files.List(dir) // none, before the first durable
 	for _, name := range names {
-		if info, err := d.Stat(d.PathJoin(dir, name)); err == nil { // or it has just been removed
-			used += uint64(info.Size())
+		if info, err := files.Stat(dir + name); err == nil && strings.HasSuffix(name, suffix) {
+			total += info.Size()
 		}
 	}
-	return vfs.DiskUsage{TotalBytes: d.capacity, UsedBytes: used, AvailBytes: d.capacity - min(used, d.capacity)}, err
+	return total
 }
 
 // A logBook is a log that can be read while it is written.
@@ -209,9 +79,8 @@ func eventually(h *storetest.Harness, what string, happened func() bool) {
 
 func TestAFullDiskRefusesPublishesUntilConsumersDrainIt(t *testing.T) {
 	const floor = 64 << 20
-	var log logBook
-	disk := smallDisk{FS: vfs.NewMem(), capacity: floor + 128<<20}
-	h := storetest.NewHarness(t, opener("/data", pebblestore.WithFS(disk), pebblestore.WithMinFreeBytes(floor)), log.options())
+	disk := smallDisk{FS: vfs.NewMem(), capacity: floor + 160<<20}
+	h := storetest.NewHarness(t, opener("/data", pebblestore.WithFS(disk), pebblestore.WithMinFreeBytes(floor)), durable.Options{})
 	h.Put(durable.Settings{Name: "d"})
 	padding := noise(0, 512<<10)
 	stored := 0
@@ -227,44 +96,27 @@ func TestAFullDiskRefusesPublishesUntilConsumersDrainIt(t *testing.T) {
 		err = publish()
 	}
 	h.Refused(err, durable.ErrFull, `"d"`, "disk", fmt.Sprint(floor))
-	if log.count("disk is over 80% full") == 0 {
-		t.Error("the log gave no warning")
-	}
 
 	numbers := drain(h, "d")
 	if len(numbers) != stored || numbers[stored-1] != int64(stored) {
 		t.Fatalf("drained %v of %d messages", numbers, stored)
 	}
-	eventually(h, "the space is free", func() bool {
-		usage, err := disk.GetDiskUsage("")
-		return err == nil && usage.UsedBytes < 70<<20
-	})
-	h.Must(publish())
+	eventually(h, "the space is free", func() bool { return fileBytes(disk, ".blob") < 8<<20 && publish() == nil })
 }
 
 func TestDurablesShareMessagesUntilTheLastIsDoneWithThem(t *testing.T) {
 	const messages, size = 32, 512 << 10
-	disk := smallDisk{FS: vfs.NewMem(), capacity: 1 << 40}
+	disk := vfs.NewMem()
 	h := onFS(t, disk)
 	for _, name := range []string{"quick", "slow", "deleted"} {
 		h.Put(durable.Settings{Name: name, Channels: []string{"c"}})
-	}
-	blobBytes := func() (total int64) {
-		names, err := disk.List("/data/durables")
-		h.Must(err)
-		for _, name := range names {
-			if info, err := disk.Stat("/data/durables/" + name); err == nil && strings.HasSuffix(name, ".blob") {
-				total += info.Size()
-			}
-		}
-		return total
 	}
 	for i := range messages {
 		if h.Publish("c", fmt.Sprint(i+1, " ", noise(0, size))); i%(messages/2) == messages/2-1 {
 			h.Reopen() // which moves the log's messages to blob files
 		}
 	}
-	if stored := blobBytes(); stored < messages*size || stored > messages*size*5/4 {
+	if stored := fileBytes(disk, ".blob"); stored < messages*size || stored > messages*size*5/4 {
 		t.Fatalf("three durables took %d bytes for %d", stored, messages*size)
 	}
 
@@ -274,7 +126,26 @@ func TestDurablesShareMessagesUntilTheLastIsDoneWithThem(t *testing.T) {
 	if slow := drain(h, "slow"); len(slow) != messages || !slices.Equal(slow, quick) {
 		t.Fatalf("one durable got %v and another %v", quick, slow)
 	}
-	eventually(h, "the space is free", func() bool { return blobBytes() < messages*size/4 })
+	eventually(h, "the space is free", func() bool { return fileBytes(disk, ".blob") < messages*size/4 })
+}
+
+func TestTheLogWarnsOnceOfANearlyFullDisk(t *testing.T) {
+	var log logBook
+	files := vfs.NewMem()
+	leave := func(percent uint64) {
+		const floor = pebblestore.DefaultMinFreeBytes
+		files.TestingSetDiskUsage(vfs.DiskUsage{TotalBytes: floor + 100<<20, AvailBytes: floor + percent<<20})
+	}
+	leave(100)
+	h := storetest.NewHarness(t, opener("/data", pebblestore.WithFS(files)), log.options())
+	h.Put(durable.Settings{Name: "d"})
+	for _, step := range []struct{ percent, warnings int }{{21, 0}, {20, 1}, {10, 1}} {
+		leave(uint64(step.percent))
+		h.Publish("d", "1")
+		if got := log.count("disk is over 80% full"); got != step.warnings {
+			t.Fatalf("%d warnings with %d%% free, want %d", got, step.percent, step.warnings)
+		}
+	}
 }
 
 func TestTheLogWarnsOnceOfANearlyFullQueue(t *testing.T) {

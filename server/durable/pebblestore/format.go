@@ -6,6 +6,7 @@ package pebblestore
 import (
 	"encoding/binary"
 	"errors"
+	"math"
 	"time"
 
 	"github.com/pubsub/pubsub/server/durable"
@@ -132,7 +133,8 @@ func (q *queue) decode(kind uint64, value []byte) bool {
 	default:
 		return false
 	}
-	return !d.failed && len(d.rest) == 0 && q.fresh.sequence <= q.tail.sequence
+	inOrder := 0 < q.fresh.sequence && q.fresh.sequence <= q.tail.sequence && q.tail.sequence <= math.MaxInt64/2
+	return !d.failed && len(d.rest) == 0 && inOrder
 }
 
 func (q *queue) decodeHead(d *decoder) {
@@ -140,7 +142,12 @@ func (q *queue) decodeHead(d *decoder) {
 	q.trimmed = position{d.number(), d.number()}
 	q.dropped = int64(d.number())
 	for sequence := uint64(0); len(d.rest) > 0; {
-		sequence += d.number()
+		step := d.number()
+		if step == 0 || step >= q.fresh.sequence-sequence {
+			d.failed = true
+			return
+		}
+		sequence += step
 		q.pending.add(entry{
 			sequence: sequence,
 			chunk:    sequence + d.number(),

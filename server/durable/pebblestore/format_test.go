@@ -125,6 +125,7 @@ func FuzzStoredValues(f *testing.F) {
 	f.Add(uint8(0), []byte("\x01d\x00\x00\x00\x00\x01\x01d\x00"))
 	f.Add(uint8(1), []byte{3, 4})
 	f.Add(uint8(2), []byte{2, 2, 1, 0, 0, 1, 1, 2, 1, 0, 0})
+	f.Add(uint8(2), []byte{2, 2, 1, 0, 0, 0, 1, 2, 1, 0, 0})
 	f.Add(uint8(3), slices.Concat(make([]byte, 11), []byte("\x02\x00\x01d\x011\x00\x01d\x012\x00")))
 	f.Fuzz(func(t *testing.T, which uint8, value []byte) {
 		files := tampered(t, keys[int(which)%len(keys)], value)
