@@ -81,6 +81,13 @@ func (a *audience) remove(place *subscription) {
 	}
 }
 
+func (a *audience) topic(group string) Topic {
+	if a.pattern != "" {
+		return Topic{Kind: Pattern, Name: a.name, Group: group}
+	}
+	return Topic{Kind: Channel, Name: a.name, Group: group}
+}
+
 func (a *audience) allGroups() []*group {
 	if a.groups == nil {
 		return nil

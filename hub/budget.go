@@ -24,6 +24,12 @@ func (b *budget) addWaiters(now time.Duration, n int) {
 	b.waiters += n
 }
 
+func (b *budget) charge(now, waited time.Duration) {
+	b.addWaiters(now, 1)
+	b.slots[int64(b.updated/slotLength)%slotCount] += waited
+	b.waiters--
+}
+
 func (b *budget) spent(now time.Duration) (total time.Duration) {
 	if b.slots == nil {
 		return 0

@@ -37,6 +37,9 @@ type Options struct {
 	// MaxAlikePatterns is the most distinct patterns with the same literal prefix
 	// and suffix. The index cannot tell those apart, so a publish tries each.
 	MaxAlikePatterns int
+	// Observe, if set, is told the new number of a topic's subscribers, before the
+	// change is confirmed. It runs under the hub's locks, and must not use the hub.
+	Observe func(topic Topic, subscribers int)
 }
 
 const stripeCount = 256
@@ -200,6 +203,31 @@ func (h *Hub) CountSubscribers(channel string) int {
 
 // CountPatterns counts the distinct patterns that have a subscriber.
 func (h *Hub) CountPatterns() int { return int(h.patternCount.Load()) }
+
+// Lagging counts, for each group, the members that it would now pass over.
+func (h *Hub) Lagging() map[Topic]int {
+	if h.buffered.Load() <= int64(min(trailingBytes, h.options.BufferBytes/2)) {
+		return nil
+	}
+	lagging := map[Topic]int{}
+	for _, s := range h.allSubscribers() {
+		if s.mailbox.lag.Load() == lagNone {
+			continue
+		}
+		for _, topic := range s.Topics() {
+			if topic.Group != "" {
+				lagging[topic]++
+			}
+		}
+	}
+	return lagging
+}
+
+func (h *Hub) observe(place *subscription) {
+	if h.options.Observe != nil {
+		h.options.Observe(place.audience.topic(place.groupName()), len(*place.roster()))
+	}
+}
 
 // Buffered is the memory that mailboxes hold now, in bytes.
 func (h *Hub) Buffered() int64 { return h.buffered.Load() }

@@ -54,8 +54,9 @@ func (m *mailbox) awaitRoom(ctx context.Context, limit time.Duration) {
 }
 
 // laggard returns a mailbox that the publisher should wait for before it delivers
-// to audiences, or nil.
-func (p *Publisher) laggard(audiences []*audience) *mailbox {
+// the next count messages, or nil.
+func (d *dispatch) laggard(count int) *mailbox {
+	p := d.publisher
 	if p.hub.behind.Load() == 0 {
 		return nil
 	}
@@ -63,13 +64,13 @@ func (p *Publisher) laggard(audiences []*audience) *mailbox {
 	if p.patience(now, 0) <= 0 {
 		return nil
 	}
-	for _, a := range audiences {
+	for _, a := range d.audiences {
 		if m := a.everyone.laggard(now); m != nil {
 			return m
 		}
 		for _, g := range a.allGroups() {
 			hasRoom := func(m member) bool { return m.subscriber.mailbox.lag.Load() < lagBehind }
-			if slices.ContainsFunc(g.members, hasRoom) {
+			if slices.ContainsFunc(g.members, hasRoom) || !d.goesTo(a, g, 0, count) {
 				continue
 			}
 			if m := g.members.laggard(now); m != nil {
@@ -96,6 +97,18 @@ func (p *Publisher) patience(now time.Duration, waiters int) time.Duration {
 	defer p.mu.Unlock()
 	p.delays.addWaiters(now, waiters)
 	return p.hub.options.SlowGrace - p.delays.spent(now)
+}
+
+// Patience is how much longer the publisher may be made to wait in this minute.
+func (p *Publisher) Patience() time.Duration { return max(0, p.patience(p.hub.now(), 0)) }
+
+// Charge counts time that the publisher has waited elsewhere, as in another hub.
+func (p *Publisher) Charge(waited time.Duration) {
+	if waited > 0 {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.delays.charge(p.hub.now(), waited)
+	}
 }
 
 func (p *Publisher) waitFor(ctx context.Context, m *mailbox) {

@@ -39,8 +39,14 @@ func (p *Publisher) Publish(ctx context.Context, m Message) (int, error) {
 // subscriptions that messages[i] was queued for, a group counting once. It fails
 // only if ctx ends while it waits for a subscriber; a prefix is published then.
 func (p *Publisher) PublishBatch(ctx context.Context, messages []Message, receivers []int32) error {
+	return p.PublishShares(ctx, messages, receivers, nil)
+}
+
+// PublishShares is PublishBatch for a hub whose groups have members in other hubs
+// too: messages[i] goes to a group only if shares says so. A nil shares says yes.
+func (p *Publisher) PublishShares(ctx context.Context, messages []Message, receivers []int32, shares func(i int, group Topic) bool) error {
 	d := dispatches.Get().(*dispatch)
-	d.publisher, d.parcel.hub = p, p.hub
+	d.publisher, d.parcel.hub, d.shares, d.position = p, p.hub, shares, 0
 	defer d.finish()
 
 	receivers = receivers[:len(messages)]
@@ -80,6 +86,8 @@ func leadingRun(messages []Message, limit int) (n, size int) {
 // A dispatch is the working state of one call to PublishBatch.
 type dispatch struct {
 	publisher *Publisher
+	shares    func(int, Topic) bool
+	position  int // in the batch, of the next message to deliver
 	parcel    parcel
 	audiences []*audience
 	seen      map[*Subscriber]struct{}
@@ -110,7 +118,7 @@ func (d *dispatch) publish(run []Message, size int, receivers []int32) (int, *ma
 		d.audiences = h.patterns.Match(channel, d.audiences)
 	}
 
-	if laggard := d.publisher.laggard(d.audiences); laggard != nil {
+	if laggard := d.laggard(len(run)); laggard != nil {
 		return 0, laggard
 	}
 	if len(run) == 1 || !d.mustInterleave(len(run)) {
@@ -119,7 +127,7 @@ func (d *dispatch) publish(run []Message, size int, receivers []int32) (int, *ma
 	}
 	for i := range run {
 		// Many copies of one run can be more than a buffer holds.
-		if laggard := d.publisher.laggard(d.audiences); laggard != nil {
+		if laggard := d.laggard(1); laggard != nil {
 			return i, laggard
 		}
 		d.deliver(run[i:i+1], eventSize(&run[i]), receivers[i:i+1])
@@ -176,12 +184,27 @@ func (d *dispatch) deliver(run []Message, size int, receivers []int32) {
 			d.deliverToGroups(a, run, receivers)
 		}
 	}
+	d.position += len(run)
+}
+
+// goesTo reports whether any of count messages, starting skip after the next, is
+// for a group.
+func (d *dispatch) goesTo(a *audience, g *group, skip, count int) bool {
+	for i := range count {
+		if d.shares == nil || d.shares(d.position+skip+i, a.topic(g.name)) {
+			return true
+		}
+	}
+	return false
 }
 
 func (d *dispatch) deliverToGroups(a *audience, run []Message, receivers []int32) {
 	for i := range run {
 		d.parcel.fill(a.pattern, run[i:i+1], eventSize(&run[i]))
 		for _, g := range a.groups.all {
+			if !d.goesTo(a, g, i, 1) {
+				continue
+			}
 			for s := g.next(); s != nil; s = g.next() {
 				if d.deliverTo(s) {
 					receivers[i]++
@@ -226,5 +249,6 @@ func (d *dispatch) settle() {
 
 func (d *dispatch) finish() {
 	d.settle()
+	d.shares = nil
 	dispatches.Put(d)
 }

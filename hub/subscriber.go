@@ -110,7 +110,9 @@ func (s *Subscriber) subscribe(topic Topic, pattern *match.Pattern) (outcome, er
 	if err != nil {
 		return refused, err
 	}
-	s.topics[topic.Kind].put(a.name, a.add(s, topic.Group))
+	place := a.add(s, topic.Group)
+	s.topics[topic.Kind].put(a.name, place)
+	h.observe(place)
 	return s.confirm(topic.Kind, true, topic.Name), nil
 }
 
@@ -161,6 +163,7 @@ func (s *Subscriber) leave(kind Kind, name string) {
 	if place.audience.remove(place); place.audience.size == 0 {
 		h.removeAudience(kind, name)
 	}
+	h.observe(place)
 }
 
 func (s *Subscriber) confirm(kind Kind, subscribed bool, name string) outcome {
@@ -275,6 +278,16 @@ func (s *Subscriber) Count() int {
 
 func (s *Subscriber) count() int {
 	return len(s.topics[Channel].entries) + len(s.topics[Pattern].entries)
+}
+
+// Group is the group under which the subscriber holds a name, if any.
+func (s *Subscriber) Group(kind Kind, name string) string {
+	s.topicsMu.Lock()
+	defer s.topicsMu.Unlock()
+	if place := s.topics[kind].entries[name]; place != nil {
+		return place.groupName()
+	}
+	return ""
 }
 
 // Topics lists the subscriptions, in no order.

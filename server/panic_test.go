@@ -21,7 +21,7 @@ type brittleStore struct{ durable.Store }
 
 func (brittleStore) Append(messages []hub.Message, _ []bool) durable.Commit {
 	switch messages[0].Channel {
-	case "Append":
+	case "Append", "Wait":
 		panic("a broken store")
 	case "Wait":
 		return brittleCommit{}
@@ -36,7 +36,7 @@ type brittleCommit struct{ durable.Commit }
 func (brittleCommit) Wait(context.Context) error { panic("a broken store") }
 
 func TestAPanicFailsOnlyItsCall(t *testing.T) {
-	for _, method := range []string{"Append"} {
+	for _, method := range []string{"Append", "Wait"} {
 		t.Run(method, func(t *testing.T) {
 			var log journal
 			simulate(t, func(t *testing.T, s *servertest.Server) {

@@ -1,0 +1,165 @@
+package cluster
+
+import (
+	"iter"
+	"maps"
+	"math"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/pubsub/pubsub/hub"
+)
+
+// routes keeps the table the same on every node: it announces this hub's changes and
+// learns the others'. Its lock comes after the hub's and before a link's.
+type routes struct {
+	announced atomic.Uint64
+
+	mu    sync.RWMutex
+	table table
+	peers []*peer // replaced, never changed
+	// The local members of each group that should be passed over.
+	lagging, leaving map[hub.Topic]int
+}
+
+// announce is the hub's observer.
+func (r *routes) announce(topic hub.Topic, subscribers int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.announceLocked(topic, subscribers)
+}
+
+func (r *routes) announceLocked(topic hub.Topic, subscribers int) {
+	staying := subscribers - r.leaving[topic]
+	s := standing{subscribers, rankLeaving, subscribers}
+	if ready := staying - r.lagging[topic]; ready > 0 {
+		s.rank, s.weight = rankReady, ready
+	} else if staying > 0 {
+		s.rank, s.weight = rankLagging, staying
+	}
+	if s == r.table.get(nil, topic) {
+		return
+	}
+	_ = r.table.set(nil, topic, s) // the hub has compiled the pattern already
+	body := appendInterest(topic, s)
+	for _, p := range r.peers {
+		p.write(recordInterest, 0, body)
+	}
+	r.announced.Add(1)
+}
+
+// reconsider announces a change in who should be passed over.
+func (r *routes) reconsider(topic hub.Topic) {
+	r.announceLocked(topic, r.table.get(nil, topic).subscribers)
+}
+
+func (r *routes) setLagging(lagging map[hub.Topic]int) {
+	r.mu.RLock()
+	same := maps.Equal(lagging, r.lagging)
+	r.mu.RUnlock()
+	if same {
+		return
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	before := r.lagging
+	r.lagging = lagging
+	for _, groups := range []map[hub.Topic]int{before, lagging} {
+		for topic := range groups {
+			r.reconsider(topic)
+		}
+	}
+}
+
+func (r *routes) addLeaving(groups []hub.Topic, n int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.leaving == nil {
+		r.leaving = map[hub.Topic]int{}
+	}
+	for _, topic := range groups {
+		if r.leaving[topic] += n; r.leaving[topic] == 0 {
+			delete(r.leaving, topic)
+		}
+		r.reconsider(topic)
+	}
+}
+
+func appendInterest(topic hub.Topic, s standing) []byte {
+	return appendNumbers(appendTopic(nil, topic), s.subscribers, s.rank, s.weight)
+}
+
+// learn applies a peer's announcement.
+func (r *routes) learn(p *peer, body []byte) error {
+	in := reader{rest: body}
+	topic := in.topic()
+	s := standing{subscribers: in.upTo(math.MaxInt32), rank: in.upTo(rankReady), weight: in.upTo(math.MaxInt32)}
+	if in.err != nil || s.subscribers > 0 && s.weight == 0 {
+		return errMalformed
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if p.ctx.Err() != nil {
+		return nil
+	}
+	return r.table.set(p, topic, s)
+}
+
+// addPeer tells a peer all that has been announced, and includes it from then on.
+func (r *routes) addPeer(p *peer) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, topic := range r.table.heldBy(nil) {
+		p.write(recordInterest, 0, appendInterest(topic, r.table.get(nil, topic)))
+	}
+	p.write(recordGreeting, 0)
+	r.peers = append(slices.Clone(r.peers), p)
+}
+
+func (r *routes) removePeer(p *peer) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	p.remove()
+	r.peers = slices.DeleteFunc(slices.Clone(r.peers), func(other *peer) bool { return other == p })
+	for _, topic := range r.table.heldBy(p) {
+		_ = r.table.set(p, topic, standing{}) // it is there, and so needs no compiling
+	}
+}
+
+func (r *routes) allPeers() []*peer {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return r.peers
+}
+
+// Names is [hub.Hub.Names] for the whole cluster.
+func (t *Term) Names(kind hub.Kind) iter.Seq2[string, int] {
+	r := &t.node.routes
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	names := map[string]int{}
+	for route := range r.table.all(kind) {
+		names[route.plain.topic.Name] = route.subscribers()
+	}
+	return maps.All(names)
+}
+
+// CountSubscribers is [hub.Hub.CountSubscribers] for the whole cluster.
+func (t *Term) CountSubscribers(channel string) int {
+	r := &t.node.routes
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	if route := r.table.route(hub.Channel, channel); route != nil {
+		return route.subscribers()
+	}
+	return 0
+}
+
+// CountPatterns is [hub.Hub.CountPatterns] for the whole cluster.
+func (t *Term) CountPatterns() int {
+	r := &t.node.routes
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return r.table.patterns.Len()
+}
