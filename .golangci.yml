@@ -72,7 +72,15 @@ linters:
           allow:
             - *bufpool
             - github.com/pubsub/pubsub/hub$
+            - github.com/pubsub/pubsub/internal/natsutil
             - github.com/pubsub/pubsub/server/durable$
+        networks:
+          files: ["${base-path}/server/cluster/*/*.go", "!$test"]
+          list-mode: lax
+          deny: *module
+          allow:
+            - github.com/pubsub/pubsub/internal/natsutil
+            - github.com/pubsub/pubsub/server/cluster$
         broker:
           files: ["${base-path}/server/internal/broker/*.go", "!$test"]
           list-mode: lax
@@ -81,6 +89,7 @@ linters:
             - *bufpool
             - github.com/pubsub/pubsub/hub
             - github.com/pubsub/pubsub/server/auth
+            - github.com/pubsub/pubsub/server/cluster$
             - github.com/pubsub/pubsub/server/durable$
         adapters:
           files: ["${base-path}/server/internal/grpcapi/*.go", "${base-path}/server/internal/redisapi/*.go", "!$test"]
@@ -112,6 +121,7 @@ linters:
             - github.com/pubsub/pubsub/hub
             - github.com/pubsub/pubsub/internal/wire
             - github.com/pubsub/pubsub/server/auth
+            - github.com/pubsub/pubsub/server/cluster$
             - github.com/pubsub/pubsub/server/durable$
             - github.com/pubsub/pubsub/server/internal/
         servertest:

@@ -9,6 +9,7 @@ import (
 
 	"github.com/pubsub/pubsub/hub"
 	"github.com/pubsub/pubsub/server/auth"
+	"github.com/pubsub/pubsub/server/cluster"
 	"github.com/pubsub/pubsub/server/durable"
 )
 
@@ -19,6 +20,9 @@ type Config struct {
 	// OpenStore opens the store of durables, which the server closes at shutdown.
 	// If it is nil, durables are refused.
 	OpenStore func(durable.Options) (durable.Store, error)
+	// Cluster, if set, makes the server one node among those on the same network. They
+	// must share a store too. See [Server.Ready].
+	Cluster cluster.Network
 	// TLS, if set, secures every listener. See [auth.ServerTLS].
 	TLS *tls.Config
 	// Users says who may do what. If it is nil, anyone may do anything.

@@ -21,7 +21,7 @@ type brittleStore struct{ durable.Store }
 
 func (brittleStore) Append(messages []hub.Message, _ []bool) durable.Commit {
 	switch messages[0].Channel {
-	case "Append", "Wait":
+	case "Append":
 		panic("a broken store")
 	case "Wait":
 		return brittleCommit{}

@@ -62,8 +62,27 @@ func New(config Config) (*Server, error) {
 		Logger:          config.Logger,
 		Store:           store,
 		Users:           config.Users,
+		Network:         config.Cluster,
 	})
 	return s, nil
+}
+
+// Ready waits until the server has joined its cluster, if it has one. Before that,
+// it reports NOT_SERVING and refuses work.
+func (s *Server) Ready(ctx context.Context) error {
+	ready := make(chan struct{})
+	announce := sync.OnceFunc(func() { close(ready) })
+	s.broker.Watch(func(available bool) {
+		if available {
+			announce()
+		}
+	})
+	select {
+	case <-ready:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
 }
 
 // SetUsers replaces the users of a server that started with some, and ends the
@@ -81,7 +100,7 @@ func (s *Server) SetUsers(users *auth.Users) error {
 // closes the connections that remain. Last it closes the store, whose error it
 // returns.
 func (s *Server) Shutdown(ctx context.Context) error {
-	s.broker.Shutdown()
+	s.broker.Shutdown(ctx)
 	var stopping sync.WaitGroup
 	s.mu.Lock()
 	for _, p := range s.protocols {
@@ -89,5 +108,6 @@ func (s *Server) Shutdown(ctx context.Context) error {
 	}
 	s.mu.Unlock()
 	stopping.Wait()
+	s.broker.Close()
 	return s.closeStore()
 }

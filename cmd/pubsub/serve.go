@@ -15,6 +15,8 @@ import (
 
 type serveCommand struct {
 	Listen        string        `default:"127.0.0.1:50051" placeholder:"ADDR" help:"Address for gRPC; ${default} by default."`
+	RedisListen   string        `placeholder:"ADDR" help:"Address for Redis clients; off by default."`
+	HTTPListen    string        `placeholder:"ADDR" help:"Address for metrics, the status page and pprof; off by default."`
 	ShutdownGrace time.Duration `default:"5s" help:"How long readers have to take what is waiting, at shutdown."`
 	LogLevel      slog.Level    `default:"info" help:"One of debug, info, warn and error."`
 	LogFormat     string        `default:"text" enum:"text,json" help:"One of text and json."`
@@ -35,15 +37,21 @@ type endpoint struct {
 func (c *serveCommand) endpoints() []*endpoint {
 	return []*endpoint{
 		{protocol: "grpc", address: c.Listen, serve: (*server.Server).Serve},
+		{protocol: "redis", address: c.RedisListen, serve: (*server.Server).ServeRedis},
+		{protocol: "http", address: c.HTTPListen, serve: (*server.Server).ServeConsole},
 	}
 }
 
 func (c *serveCommand) Run(ctx context.Context) (err error) {
+	if c.Listen == "" {
+		return errors.New("there is no address to listen on; give --listen")
+	}
 	if c.ShutdownGrace < 0 {
 		return fmt.Errorf("--shutdown-grace, %s, is negative", c.ShutdownGrace)
 	}
 	config := c.Limits.config()
 	config.Logger = c.logger()
+	config.Metrics = c.HTTPListen != ""
 	config.OpenStore = c.Store.open
 	if err := c.Access.apply(&config); err != nil {
 		return err
@@ -98,9 +106,6 @@ func resolve(endpoints []*endpoint, config *server.Config) (on []*endpoint, err 
 			return nil, err
 		}
 		on = append(on, e)
-	}
-	if len(on) == 0 {
-		return nil, errors.New("there is no address to listen on; give --listen")
 	}
 	return on, nil
 }

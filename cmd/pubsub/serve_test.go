@@ -33,7 +33,7 @@ func serve(t *testing.T, env []string, flags ...string) (*process, string) {
 
 func serverShell(t *testing.T) *shell {
 	sh := shellAt(t, "")
-	sh.env = append(sh.env, "PUBSUB_LISTEN=127.0.0.1:0", "XDG_DATA_HOME="+t.TempDir())
+	sh.env = append(sh.env, "PUBSUB_LISTEN=127.0.0.1:0", "XDG_STATE_HOME="+t.TempDir())
 	return sh
 }
 

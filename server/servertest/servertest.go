@@ -23,6 +23,7 @@ import (
 const (
 	socketBytes   = 256 << 10
 	shutdownGrace = time.Second
+	joinTimeout   = time.Minute
 )
 
 // A Server is a running server, and the clients made from it.
@@ -77,6 +78,11 @@ func start(listener net.Listener, dial func(context.Context) (net.Conn, error), 
 	running, err := server.New(config)
 	if err != nil {
 		return nil, errors.Join(err, listener.Close())
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), joinTimeout)
+	defer cancel()
+	if err := running.Ready(ctx); err != nil {
+		return nil, errors.Join(err, running.Shutdown(ctx), listener.Close())
 	}
 	s := &Server{Server: running, addr: listener.Addr().String(), dial: dial, served: make(chan error, 1)}
 	go func() {

@@ -70,9 +70,25 @@ func (a Admin) ListSubscribers(page Page) (subscribers []SubscriberInfo, next st
 			return nil, "", Errorf(Invalid, "the page token is unknown or has expired; list again from the start")
 		}
 	}
-	// Topics are fetched as entries are measured, and so only for this page.
-	subscribers = slices.Clone(all[start:min(len(all), start+cursor.size)])
-	subscribers = subscribers[:fit(cursor, subscribers, func(s *SubscriberInfo) int {
+	subscribers = detail(cursor, all[start:])
+	if end := start + len(subscribers); end < len(all) {
+		if page.Token == "" {
+			a.broker.subscriberLists.keep(cursor, nil, all)
+		}
+		next = cursor.tokenAfter(strconv.Itoa(end))
+	}
+	return subscribers, next, nil
+}
+
+// FurthestBehind is the start of ListSubscribers, for one who wants no further page.
+func (a Admin) FurthestBehind(count int) []SubscriberInfo {
+	return detail(&cursor{size: count}, a.broker.describeSubscribers())
+}
+
+// detail returns the first of all that fill a page, with their topics.
+func detail(c *cursor, all []SubscriberInfo) []SubscriberInfo {
+	page := slices.Clone(all[:min(len(all), c.size)])
+	return page[:fit(c, page, func(s *SubscriberInfo) int {
 		s.Topics = s.live.SomeTopics(maxListedTopics)
 		slices.SortFunc(s.Topics, func(a, b hub.Topic) int { return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name)) })
 		size := 100 + len(s.Client) + len(s.User) + len(s.Address)
@@ -81,13 +97,6 @@ func (a Admin) ListSubscribers(page Page) (subscribers []SubscriberInfo, next st
 		}
 		return size
 	})]
-	if end := start + len(subscribers); end < len(all) {
-		if page.Token == "" {
-			a.broker.subscriberLists.keep(cursor, nil, all)
-		}
-		next = cursor.tokenAfter(strconv.Itoa(end))
-	}
-	return subscribers, next, nil
 }
 
 func (b *Broker) describeSubscribers() (all []SubscriberInfo) {

@@ -1,7 +1,10 @@
 package broker
 
 import (
+	"slices"
+
 	"github.com/pubsub/pubsub/hub"
+	"github.com/pubsub/pubsub/server/cluster"
 	"github.com/pubsub/pubsub/server/durable"
 )
 
@@ -18,7 +21,15 @@ type Batch struct {
 	// Release, if set, is called as soon as Messages are no longer needed.
 	Release func()
 
-	commit durable.Commit
+	size     int // the memory that it holds, estimated
+	commit   durable.Commit
+	forwards []forward
+}
+
+// A forward is a stretch of a batch, on its way through the cluster.
+type forward struct {
+	*cluster.Forward
+	start int
 }
 
 // Refuse fails one message. An adapter calls it before publishing, for what only
@@ -62,12 +73,6 @@ func (b *Batch) refused() (marks []bool) {
 	return marks
 }
 
-// size estimates the memory that the batch holds.
-func (b *Batch) size() int {
-	const perBatch, perMessage = 2 << 10, 96
-	size := perBatch
-	for i := range b.Messages {
-		size += b.Messages[i].Size() + perMessage
-	}
-	return size
+func (b *Batch) forwarded() bool {
+	return slices.ContainsFunc(b.forwards, func(f forward) bool { return f.Remote() })
 }

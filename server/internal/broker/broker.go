@@ -10,10 +10,12 @@ package broker
 import (
 	"context"
 	"log/slog"
+	"sync"
 	"sync/atomic"
 
 	"github.com/pubsub/pubsub/hub"
 	"github.com/pubsub/pubsub/server/auth"
+	"github.com/pubsub/pubsub/server/cluster"
 	"github.com/pubsub/pubsub/server/durable"
 )
 
@@ -28,6 +30,8 @@ type Config struct {
 	Store durable.Store
 	// Users says who may do what. Without it, anyone may do anything.
 	Users *auth.Users
+	// Network, if set, makes the broker a node of a cluster.
+	Network cluster.Network
 }
 
 // A Broker serves publishers, subscribers and consumers of any protocol.
@@ -38,6 +42,11 @@ type Broker struct {
 
 	running context.Context
 	stop    context.CancelCauseFunc
+	tasks   sync.WaitGroup
+
+	node         *cluster.Node // or nil
+	leave        context.CancelFunc
+	availability availability
 
 	sessions        sessions
 	counters        counters
@@ -45,12 +54,18 @@ type Broker struct {
 	subscriberLists snapshots[SubscriberInfo]
 }
 
-// New returns a running broker.
+// New returns a running broker, which must be shut down and then closed.
 func New(config Config) *Broker {
-	b := &Broker{config: config, hub: hub.New(config.Hub)}
+	b := &Broker{config: config, leave: func() {}}
 	b.users.Store(config.Users)
 	b.counters.refused, b.counters.cuts = map[Reason]int64{}, map[Reason]int64{}
 	b.running, b.stop = context.WithCancelCause(context.Background())
+	if config.Network != nil {
+		b.join()
+	} else {
+		b.hub = hub.New(config.Hub)
+		b.availability.set(true)
+	}
 	return b
 }
 
@@ -59,11 +74,17 @@ func (b *Broker) Config() Config { return b.config }
 
 // Shutdown refuses further work and ends every session. Subscribers may still
 // read what was waiting for them.
-func (b *Broker) Shutdown() {
+func (b *Broker) Shutdown(ctx context.Context) {
+	b.handOver(ctx)
 	b.stop(ErrShuttingDown)
-	for _, s := range b.sessions.all() {
-		s.end(ErrShuttingDown)
-	}
+	b.endAll(ErrShuttingDown)
+}
+
+// Close leaves the cluster, and waits for the broker's goroutines. Call it when the
+// adapters have finished.
+func (b *Broker) Close() {
+	b.leave()
+	b.tasks.Wait()
 }
 
 // Context is cancelled by Shutdown.

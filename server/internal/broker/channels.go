@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"iter"
 	"slices"
 
 	"github.com/pubsub/pubsub/hub"
@@ -10,10 +11,30 @@ import (
 // MaxCountedChannels is the most that one call may count.
 const MaxCountedChannels = 1000
 
+// A directory answers the PUBSUB queries: a hub, or its whole cluster.
+type directory interface {
+	Names(hub.Kind) iter.Seq2[string, int]
+	CountSubscribers(channel string) int
+	CountPatterns() int
+}
+
+// directory returns what answers queries, and the user who asks.
+func (c *Caller) directory() (directory, *auth.User, *Error) {
+	user, err := c.user()
+	if err != nil {
+		return nil, nil, err
+	}
+	term, err := c.broker.term()
+	if term == nil {
+		return c.broker.hub, user, err
+	}
+	return term, user, nil
+}
+
 // ListChannels returns one page of the channels that have a subscriber and that
 // the caller may read, and the token of the next page if there is one.
 func (c *Caller) ListChannels(page Page) (channels []string, next string, err error) {
-	user, refusal := c.user()
+	directory, user, refusal := c.directory()
 	if refusal != nil {
 		return nil, "", refusal
 	}
@@ -24,7 +45,7 @@ func (c *Caller) ListChannels(page Page) (channels []string, next string, err er
 	all := c.broker.channelLists.find(cursor, user)
 	fresh := all == nil
 	if fresh {
-		for channel := range c.broker.hub.Names(hub.Channel) {
+		for channel := range directory.Names(hub.Channel) {
 			if channel > cursor.after && cursor.matches(channel) && user.May(auth.Subscribe, channel) {
 				all = append(all, channel)
 			}
@@ -45,7 +66,7 @@ func (c *Caller) ListChannels(page Page) (channels []string, next string, err er
 // CountSubscribers counts each channel's subscribers, patterns left aside. A
 // channel that the caller may not read has none.
 func (c *Caller) CountSubscribers(channels []string) ([]int, error) {
-	user, refusal := c.user()
+	directory, user, refusal := c.directory()
 	if refusal != nil {
 		return nil, refusal
 	}
@@ -58,7 +79,7 @@ func (c *Caller) CountSubscribers(channels []string) ([]int, error) {
 			return nil, err
 		}
 		if user.May(auth.Subscribe, channel) {
-			counts[i] = c.broker.hub.CountSubscribers(channel)
+			counts[i] = directory.CountSubscribers(channel)
 		}
 	}
 	return counts, nil
@@ -66,14 +87,14 @@ func (c *Caller) CountSubscribers(channels []string) ([]int, error) {
 
 // CountPatterns counts the distinct patterns in use that the caller may read.
 func (c *Caller) CountPatterns() (count int, err error) {
-	user, refusal := c.user()
+	directory, user, refusal := c.directory()
 	if refusal != nil {
 		return 0, refusal
 	}
 	if user == nil {
-		return c.broker.hub.CountPatterns(), nil
+		return directory.CountPatterns(), nil
 	}
-	for pattern := range c.broker.hub.Names(hub.Pattern) {
+	for pattern := range directory.Names(hub.Pattern) {
 		if requireTopic(user, hub.Topic{Kind: hub.Pattern, Name: pattern}) == nil {
 			count++
 		}

@@ -42,7 +42,13 @@ func (c *Caller) Attach(ctx context.Context, peer Peer, attachment durable.Attac
 		return nil, durable.Status{}, err
 	}
 	consumer := &Consumer{id: c.broker.sessions.newID(), caller: c, peer: peer, name: status.Settings.Name, stored: stored}
-	if err := c.broker.register(consumer); err != nil {
+	if attachment.Settings.Subscribes() {
+		err = c.broker.shareDurables(ctx)
+	}
+	if err == nil {
+		err = c.broker.register(consumer)
+	}
+	if err != nil {
 		return nil, durable.Status{}, errors.Join(err, stored.Detach(true))
 	}
 	return consumer, status, nil
@@ -86,6 +92,9 @@ func (c *Consumer) Next(ctx context.Context) (durable.Deliveries, error) {
 }
 
 func (c *Consumer) permit(items []durable.Delivery) *Error {
+	if _, err := c.caller.broker.term(); err != nil {
+		return err
+	}
 	user, err := c.caller.user()
 	if user == nil {
 		return err
@@ -118,9 +127,10 @@ func (c *Consumer) Nack(sequences []uint64, delay time.Duration) error {
 func (c *Consumer) Done() <-chan struct{} { return c.stored.Done() }
 
 // Detach ends the consumer, as [durable.Consumer.Detach] does. It may be repeated.
+// An end that the broker chose is no failure of the consumer's.
 func (c *Consumer) Detach(clean bool) error {
 	c.caller.broker.sessions.remove(c)
-	return c.stored.Detach(clean)
+	return c.stored.Detach(clean || c.cause.Load() != nil)
 }
 
 func (c *Consumer) recheck() *Error {
@@ -130,7 +140,7 @@ func (c *Consumer) recheck() *Error {
 	}
 	b := c.caller.broker
 	_, err := checkExisting(b.running, b.config.Store, user, auth.Consume, c.name)
-	return AsError(err)
+	return asRefusal(err)
 }
 
 func (c *Consumer) end(cause *Error) {
@@ -141,7 +151,9 @@ func (c *Consumer) end(cause *Error) {
 	if cause.Reason != ShuttingDown {
 		b.recordCut(c.id, c.peer, c.caller, cause)
 	}
-	if err := c.Detach(true); err != nil {
-		b.config.Logger.Warn("could not save a consumer's acknowledgements", "durable", c.name, "error", err)
-	}
+	b.tasks.Go(func() {
+		if err := c.Detach(true); err != nil {
+			b.config.Logger.Warn("could not save a consumer's acknowledgements", "durable", c.name, "error", err)
+		}
+	})
 }

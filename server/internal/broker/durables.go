@@ -14,11 +14,12 @@ const maxDurablesPage = 10_000
 // store returns the store, and the user who wants it.
 func (c *Caller) store() (durable.Store, *auth.User, error) {
 	user, refusal := c.user()
+	if refusal == nil {
+		refusal = c.broker.unavailable()
+	}
 	switch {
 	case refusal != nil:
 		return nil, nil, refusal
-	case c.broker.running.Err() != nil:
-		return nil, nil, ErrShuttingDown
 	case c.broker.config.Store == nil:
 		return nil, nil, Errorf(Invalid, "this server was started with no store for durables")
 	}
@@ -37,7 +38,11 @@ func (c *Caller) PutDurable(ctx context.Context, settings durable.Settings) (dur
 	if _, err := checkExisting(ctx, store, user, auth.Manage, settings.Name); err != nil {
 		return durable.Status{}, err
 	}
-	return store.Put(ctx, settings)
+	status, err := store.Put(ctx, settings)
+	if err != nil {
+		return durable.Status{}, err
+	}
+	return status, c.broker.shareDurables(ctx)
 }
 
 // DeleteDurable removes a durable and its queue.
@@ -52,7 +57,10 @@ func (c *Caller) DeleteDurable(ctx context.Context, name string) error {
 	if _, err := checkExisting(ctx, store, user, auth.Manage, name); err != nil {
 		return err
 	}
-	return store.Delete(ctx, name)
+	if err := store.Delete(ctx, name); err != nil {
+		return err
+	}
+	return c.broker.shareDurables(ctx)
 }
 
 // ListDurables returns one page of the durables that the caller may consume or

@@ -7,6 +7,7 @@ import (
 
 	"github.com/pubsub/pubsub/hub"
 	"github.com/pubsub/pubsub/hub/match"
+	"github.com/pubsub/pubsub/server/cluster"
 	"github.com/pubsub/pubsub/server/durable"
 )
 
@@ -79,6 +80,15 @@ var reasons = []struct {
 	{durable.ErrConflict, Conflict},
 	{durable.ErrReplaced, Replaced},
 	{durable.ErrUnavailable, Unavailable},
+	{cluster.ErrUnavailable, Unavailable},
+}
+
+// asRefusal is AsError for where any error at all must refuse.
+func asRefusal(err error) *Error {
+	if refusal := AsError(err); refusal != nil || err == nil {
+		return refusal
+	}
+	return Errorf(Unavailable, "%v", err)
 }
 
 // AsError gives any error of the broker's methods its reason. It returns nil for

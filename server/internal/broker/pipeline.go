@@ -10,9 +10,16 @@ import (
 // Submit waits too.
 const maxPipelineBytes = 8 << 20
 
-// A Pipeline publishes one stream's batches in order. While one waits for the disk
-// it accepts the next, so that they share a sync. When none has to wait, Submit
-// does all the work itself.
+// An accepted batch passes through these stages, each of which may have to wait.
+const (
+	stageDeliver = iota // for the disk
+	stageAnswer         // for other nodes
+	stageCount
+)
+
+// A Pipeline publishes one stream's batches in order. While one waits it accepts the
+// next, so that they share a sync or a round trip. A stage has a goroutine only while
+// batches wait in it; when none has to, Submit does all the work itself.
 type Pipeline struct {
 	caller *Caller
 	source Source
@@ -26,15 +33,15 @@ type Pipeline struct {
 
 	mu      sync.Mutex
 	changed sync.Cond
-	waiting []*Batch // the first is being delivered
+	waiting [stageCount][]*Batch // the first of each is being worked on
 	bytes   int
-	failed  error // of a waiting batch, after which no other may be delivered
+	failed  error // of a waiting batch; answers go by order, so none may follow
 }
 
 // NewPipeline returns a pipeline, which must be closed. It calls answer for each
 // batch, in order and one at a time; an error from that ends the pipeline.
 func (c *Caller) NewPipeline(ctx context.Context, answer func(*Batch) error) (*Pipeline, error) {
-	p := &Pipeline{caller: c, source: c.broker.NewSource(), ctx: ctx, answer: answer, submitting: make(chan struct{}, 1)}
+	p := &Pipeline{caller: c, source: c.broker.newOrderedSource(), ctx: ctx, answer: answer, submitting: make(chan struct{}, 1)}
 	p.changed.L = &p.mu
 	p.ended, p.stop = context.WithCancelCause(context.Background())
 	if err := c.broker.register(p); err != nil {
@@ -62,63 +69,75 @@ func (p *Pipeline) submit(batch *Batch) error {
 	if err := p.caller.accept(batch); err != nil {
 		return err
 	}
+	err := p.pass(stageDeliver, batch, batch.commit != nil)
+	p.awaitBytes(maxPipelineBytes)
+	return err
+}
+
+// pass gives a batch to a stage.
+func (p *Pipeline) pass(stage int, batch *Batch, mustWait bool) error {
 	p.mu.Lock()
-	if batch.commit == nil && len(p.waiting) == 0 && p.failed == nil {
+	if !mustWait && len(p.waiting[stage]) == 0 && p.failed == nil {
 		p.mu.Unlock()
-		return p.complete(batch)
+		return p.work(stage, batch)
 	}
 	defer p.mu.Unlock()
 	if p.failed != nil {
 		return p.failed
 	}
-	p.waiting = append(p.waiting, batch)
-	p.bytes += batch.size()
-	if len(p.waiting) == 1 {
-		go p.completeWaiting()
-	}
-	for p.bytes > maxPipelineBytes {
-		p.changed.Wait()
+	p.waiting[stage] = append(p.waiting[stage], batch)
+	p.bytes += batch.size
+	if len(p.waiting[stage]) == 1 {
+		go p.workOff(stage)
 	}
 	return nil
 }
 
-func (p *Pipeline) complete(batch *Batch) (err error) {
-	defer p.caller.broker.Recover(&err)
-	if err := p.caller.broker.deliver(p.ctx, p.source, batch); err != nil {
+func (p *Pipeline) work(stage int, batch *Batch) (err error) {
+	b := p.caller.broker
+	defer b.Recover(&err)
+	if stage == stageDeliver {
+		if err := b.deliver(p.ctx, p.source, batch); err != nil {
+			return err
+		}
+		return p.pass(stageAnswer, batch, batch.forwarded())
+	}
+	if err := b.conclude(p.ctx, batch); err != nil {
 		return err
 	}
 	return p.answer(batch)
 }
 
-// completeWaiting runs until no batch waits, which Drain waits for. After a
-// failure it answers no more, since answers are matched to batches by order.
-func (p *Pipeline) completeWaiting() {
+// workOff runs until no batch waits in a stage, which Drain waits for.
+func (p *Pipeline) workOff(stage int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for len(p.waiting) > 0 {
-		batch := p.waiting[0]
-		p.mu.Unlock()
-		size := batch.size()
-		err := p.complete(batch)
-		p.mu.Lock()
-		p.waiting[0] = nil
-		p.waiting, p.bytes = p.waiting[1:], p.bytes-size
-		if err != nil {
-			p.stop(err)
-			p.waiting, p.bytes, p.failed = nil, 0, err
+	for queue := &p.waiting[stage]; len(*queue) > 0; p.changed.Broadcast() {
+		batch := (*queue)[0]
+		if p.failed == nil {
+			p.mu.Unlock()
+			err := p.work(stage, batch)
+			p.mu.Lock()
+			if err != nil {
+				p.failed = err
+				p.stop(err)
+			}
 		}
-		p.changed.Broadcast()
+		(*queue)[0] = nil
+		*queue, p.bytes = (*queue)[1:], p.bytes-batch.size
+	}
+}
+
+func (p *Pipeline) awaitBytes(limit int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for p.bytes > limit {
+		p.changed.Wait()
 	}
 }
 
 // Drain waits until every batch submitted so far has been answered, or has failed.
-func (p *Pipeline) Drain() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for len(p.waiting) > 0 {
-		p.changed.Wait()
-	}
-}
+func (p *Pipeline) Drain() { p.awaitBytes(0) }
 
 // Finish ends the pipeline with cause once its batches are answered, unless one
 // of them fails.

@@ -2,34 +2,48 @@ package broker
 
 import (
 	"context"
+	"errors"
 
 	"github.com/pubsub/pubsub/hub"
 	"github.com/pubsub/pubsub/server/auth"
+	"github.com/pubsub/pubsub/server/cluster"
 )
 
 // A Source is where messages come from, as slow subscribers pace it: a stream, or
 // the single calls of one connection. It is safe for concurrent use.
 type Source struct {
 	live *hub.Publisher
+	lane cluster.Lane // or zero, if its batches need no order
 }
 
 // NewSource returns a source, which needs no closing.
-func (b *Broker) NewSource() Source { return Source{b.hub.NewPublisher()} }
+func (b *Broker) NewSource() Source { return Source{live: b.hub.NewPublisher()} }
+
+func (b *Broker) newOrderedSource() Source {
+	source := b.NewSource()
+	if b.node != nil {
+		source.lane = b.node.NewLane()
+	}
+	return source
+}
 
 // Publish fills in the batch's outcomes. After an error they are unknown.
 func (c *Caller) Publish(ctx context.Context, source Source, batch *Batch) error {
 	if err := c.accept(batch); err != nil {
 		return err
 	}
-	return c.broker.deliver(ctx, source, batch)
+	if err := c.broker.deliver(ctx, source, batch); err != nil {
+		return err
+	}
+	return c.broker.conclude(ctx, batch)
 }
 
-// accept is the first half of a publish, which does not wait for the disk: it
+// accept is the first step of a publish, which does not wait for the disk: it
 // refuses the messages that break a rule, and hands the rest to the store.
 func (c *Caller) accept(batch *Batch) error {
 	b := c.broker
-	if b.running.Err() != nil {
-		return ErrShuttingDown
+	if err := b.unavailable(); err != nil {
+		return err
 	}
 	user, err := c.user()
 	if err != nil {
@@ -46,9 +60,12 @@ func (c *Caller) accept(batch *Batch) error {
 }
 
 func (b *Broker) screen(user *auth.User, batch *Batch) {
+	const bytesPerBatch, bytesPerMessage = 2 << 10, 96
+	batch.size = bytesPerBatch
 	var channelRefusal *Error
 	for i := range batch.Messages {
 		m := &batch.Messages[i]
+		batch.size += m.Size() + bytesPerMessage
 		if i == 0 || m.Channel != batch.Messages[i-1].Channel {
 			if channelRefusal = checkName("channel name", m.Channel); channelRefusal == nil && user != nil {
 				channelRefusal = require(user, auth.Publish, m.Channel)
@@ -86,30 +103,75 @@ func ration(user *auth.User, batch *Batch) {
 	}
 }
 
-// deliver is the second half: once the store has the batch on disk, what it did
-// not refuse goes to the live subscribers.
+// deliver is the second step: once the store has the batch on disk, what it did not
+// refuse goes to the live subscribers here, and on its way to those on other nodes.
 func (b *Broker) deliver(ctx context.Context, source Source, batch *Batch) error {
 	if batch.commit != nil {
-		if err := batch.commit.Wait(ctx); err != nil {
+		if err := awaitStore(ctx, batch); err != nil {
 			return err
 		}
-		batch.Stored = make([]int32, len(batch.Messages))
-		for i := range batch.Stored {
-			stored, err := batch.commit.Outcome(i)
-			if batch.Stored[i] = int32(stored); err != nil {
-				batch.Refuse(i, AsError(err))
-			}
-		}
+	}
+	term, refusal := b.term()
+	if refusal != nil {
+		return refusal
+	}
+	if term != nil && source.lane == 0 {
+		source.lane = b.node.NewLane()
 	}
 	batch.Receivers = make([]int32, len(batch.Messages))
 	for start, end := range batch.accepted {
-		if err := source.live.PublishBatch(ctx, batch.Messages[start:end], batch.Receivers[start:end]); err != nil {
+		messages, receivers := batch.Messages[start:end], batch.Receivers[start:end]
+		var err error
+		if term == nil {
+			err = source.live.PublishBatch(ctx, messages, receivers)
+		} else {
+			f := forward{start: start}
+			f.Forward, err = term.Publish(ctx, source.live, source.lane, messages, receivers)
+			batch.forwards = append(batch.forwards, f)
+		}
+		if err != nil {
 			return err
 		}
 	}
-	b.counters.count(batch)
 	if batch.Release != nil {
 		batch.Release()
 	}
+	return nil
+}
+
+func awaitStore(ctx context.Context, batch *Batch) error {
+	if err := batch.commit.Wait(ctx); err != nil {
+		return err
+	}
+	batch.Stored = make([]int32, len(batch.Messages))
+	var last error
+	var refusal *Error
+	for i := range batch.Stored {
+		stored, err := batch.commit.Outcome(i)
+		if batch.Stored[i] = int32(stored); err == nil {
+			continue
+		}
+		// A full queue refuses whole batches alike, and the text is worth making once.
+		if !errors.Is(err, last) {
+			last, refusal = err, asRefusal(err)
+		}
+		batch.Refuse(i, refusal)
+	}
+	return nil
+}
+
+// conclude is the last step: it waits for the other nodes' counts.
+func (b *Broker) conclude(ctx context.Context, batch *Batch) error {
+	for _, f := range batch.forwards {
+		if err := f.Wait(ctx, func(i int, err error) { batch.Refuse(f.start+i, asRefusal(err)) }); err != nil {
+			return err
+		}
+	}
+	for i, refusal := range batch.Refusals {
+		if refusal != nil {
+			batch.Receivers[i] = 0
+		}
+	}
+	b.counters.count(batch)
 	return nil
 }

@@ -10,7 +10,7 @@ import (
 type session interface {
 	// recheck says why the current users would not allow the session, if so.
 	recheck() *Error
-	// end stops the session. It does not wait for the client.
+	// end stops the session. It waits for neither the client nor the disk.
 	end(cause *Error)
 }
 
@@ -20,8 +20,8 @@ type sessions struct {
 	lastID uint64
 }
 
-// register admits a session. It is added before it is checked, so that a shutdown
-// or a change of users sees the session, or else is seen by it.
+// register admits a session. It is added before it is checked, so that whatever
+// would end it either sees the session or is seen by it.
 func (b *Broker) register(s session) error {
 	b.sessions.mu.Lock()
 	if b.sessions.open == nil {
@@ -30,15 +30,30 @@ func (b *Broker) register(s session) error {
 	b.sessions.open[s] = struct{}{}
 	b.sessions.mu.Unlock()
 
-	refusal := s.recheck()
-	if b.running.Err() != nil {
-		refusal = ErrShuttingDown
+	refusal := b.unavailable()
+	if refusal == nil {
+		refusal = s.recheck()
 	}
 	if refusal == nil {
 		return nil
 	}
 	b.sessions.remove(s)
 	return refusal
+}
+
+// unavailable says why the broker takes no work, if so.
+func (b *Broker) unavailable() *Error {
+	if b.running.Err() != nil {
+		return ErrShuttingDown
+	}
+	_, err := b.term()
+	return err
+}
+
+func (b *Broker) endAll(cause *Error) {
+	for _, s := range b.sessions.all() {
+		s.end(cause)
+	}
 }
 
 func (s *sessions) remove(ended session) {

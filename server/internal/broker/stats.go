@@ -28,6 +28,8 @@ type Stats struct {
 	BufferedBytes, BufferLimitBytes      int64
 	Paced                                time.Duration
 	Durables                             durable.Stats
+	// Nodes counts those of the cluster: 1 if there is none, and 0 while out of it.
+	Nodes int
 }
 
 // A Cut is a session that the broker ended, other than at shutdown.
@@ -106,6 +108,9 @@ func (b *Broker) Stats() Stats {
 			stats.Subscribers++
 			stats.Subscriptions += count
 		}
+	}
+	if stats.Nodes = 1; b.node != nil {
+		stats.Nodes = b.node.Size()
 	}
 	if b.config.Store != nil {
 		stats.Durables = b.config.Store.Stats()

@@ -3,15 +3,16 @@ package broker
 import (
 	"context"
 	"io"
+	"slices"
 	"sync"
 	"sync/atomic"
 
 	"github.com/pubsub/pubsub/hub"
+	"github.com/pubsub/pubsub/server/cluster"
 )
 
 // A Mailbox is the part of a [hub.Subscriber] that needs no gate.
 type Mailbox interface {
-	Take(dst []*hub.Chunk, limit int) ([]*hub.Chunk, error)
 	Ready() <-chan struct{}
 	Write(events []byte)
 	Hold()
@@ -40,13 +41,22 @@ type Subscriber struct {
 
 	// changing keeps a recheck from falling between a check and its subscription.
 	changing sync.Mutex
+
+	// In a cluster, a confirmation is held back until every node knows of its change.
+	term            *cluster.Term
+	begun, finished atomic.Uint64 // changes
+	known           uint64        // changes that every node knows of; belongs to Take
 }
 
 // NewSubscriber returns a subscriber with no subscription. It must be closed.
 func (c *Caller) NewSubscriber(peer Peer, encoder hub.Encoder) (*Subscriber, error) {
 	b := c.broker
+	term, refusal := b.term()
+	if refusal != nil {
+		return nil, refusal
+	}
 	live := b.hub.NewSubscriber(encoder)
-	s := &Subscriber{Mailbox: live, id: b.sessions.newID(), caller: c, live: live}
+	s := &Subscriber{Mailbox: live, id: b.sessions.newID(), caller: c, live: live, term: term}
 	s.SetPeer(peer)
 	if err := b.register(s); err != nil {
 		live.Close(err)
@@ -81,6 +91,7 @@ func (s *Subscriber) Subscribe(topic hub.Topic) *Error {
 	if err := s.caller.CheckTopic(topic); err != nil {
 		return err
 	}
+	defer s.change()()
 	return AsError(s.live.Subscribe(topic))
 }
 
@@ -90,15 +101,53 @@ func (s *Subscriber) Unsubscribe(kind hub.Kind, name string) *Error {
 	if err := checkName(kind.String()+" name", name); err != nil {
 		return err
 	}
+	if s.term != nil {
+		defer withdraw(s.term, []hub.Topic{{Kind: kind, Name: name, Group: s.live.Group(kind, name)}})()
+	}
+	defer s.change()()
 	s.live.Unsubscribe(kind, name)
 	return nil
 }
 
 // UnsubscribeAll removes and confirms each subscription of one kind.
-func (s *Subscriber) UnsubscribeAll(kind hub.Kind) { s.live.UnsubscribeAll(kind) }
+func (s *Subscriber) UnsubscribeAll(kind hub.Kind) {
+	if s.term != nil {
+		defer withdraw(s.term, slices.DeleteFunc(s.live.Topics(), func(t hub.Topic) bool { return t.Kind != kind }))()
+	}
+	defer s.change()()
+	s.live.UnsubscribeAll(kind)
+}
 
 // Reset removes every subscription and confirms nothing.
-func (s *Subscriber) Reset() { s.live.Reset() }
+func (s *Subscriber) Reset() {
+	defer s.change()()
+	s.live.Reset()
+}
+
+// change brackets a change of subscriptions.
+func (s *Subscriber) change() (finish func()) {
+	s.begun.Add(1)
+	return func() { s.finished.Add(1) }
+}
+
+// Take is [hub.Subscriber.Take]. In a cluster it hands over nothing unless this node
+// is still a member, since the others may have been publishing without it.
+func (s *Subscriber) Take(dst []*hub.Chunk, limit int) ([]*hub.Chunk, error) {
+	chunks, err := s.live.Take(dst, limit)
+	if s.term == nil || err != nil {
+		return chunks, err
+	}
+	if finished := s.finished.Load(); len(chunks) > len(dst) && s.begun.Load() != s.known {
+		err, s.known = s.term.Sync(context.Background()), finished
+	} else {
+		err = s.term.Check()
+	}
+	if err != nil {
+		s.live.Close(err)
+		return dst, err
+	}
+	return chunks, nil
+}
 
 // Close removes the subscriptions and discards what was waiting.
 func (s *Subscriber) Close() { s.live.Close(io.ErrClosedPipe) }

@@ -77,11 +77,8 @@ func (s *Server) serveStatus(w http.ResponseWriter, r *http.Request, admin broke
 	filter := strings.ToLower(strings.TrimSpace(r.FormValue("filter")))
 	wanted := func(name string) bool { return filter == "" || strings.Contains(strings.ToLower(name), filter) }
 	stats, now := s.broker.Stats(), time.Now()
-	subscribers, _, err := admin.ListSubscribers(broker.Page{Size: maxRows})
-	var durables []durable.Status
-	if err == nil {
-		durables, err = admin.Durables(r.Context())
-	}
+	subscribers := admin.FurthestBehind(maxRows)
+	durables, err := admin.Durables(r.Context())
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusServiceUnavailable)
 		return

@@ -121,7 +121,11 @@ func (c *consumeStream) readAnswers() error {
 		case *pubsubv1.ConsumeRequest_Ack:
 			c.consumer.Ack(command.Ack.GetSequences())
 		case *pubsubv1.ConsumeRequest_Nack:
-			if err := c.consumer.Nack(command.Nack.GetSequences(), command.Nack.GetDelay().AsDuration()); err != nil {
+			delay := command.Nack.GetDelay().AsDuration()
+			if delay == 0 && command.Nack.GetDelay() != nil {
+				delay = time.Nanosecond // zero would ask for the backoff
+			}
+			if err := c.consumer.Nack(command.Nack.GetSequences(), delay); err != nil {
 				return err
 			}
 		case *pubsubv1.ConsumeRequest_Attach:

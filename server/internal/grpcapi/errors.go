@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"strings"
 
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc"
@@ -15,6 +16,10 @@ import (
 	"github.com/pubsub/pubsub/internal/wire"
 	"github.com/pubsub/pubsub/server/internal/broker"
 )
+
+// maxStatusBytes keeps a status, which travels twice and escaped, within the 8 KiB of
+// metadata that most gRPC clients accept.
+const maxStatusBytes = 1400
 
 var statusCodes = map[broker.Reason]codes.Code{
 	broker.Invalid:         codes.InvalidArgument,
@@ -51,9 +56,14 @@ func finish(ctx context.Context, err error) error {
 		}
 		return status.FromContextError(err).Err()
 	}
+	detail := refusal.Detail
+	if len(detail) > maxStatusBytes {
+		// The start names the cause, and the end the limit.
+		detail = strings.ToValidUTF8(detail[:maxStatusBytes/2]+"…"+detail[len(detail)-maxStatusBytes/2:], "")
+	}
 	// These fail only if the call has already ended, or the code is OK.
 	_ = grpc.SetTrailer(ctx, metadata.Pairs("pubsub-reason", string(refusal.Reason)))
-	detailed, _ := status.New(statusCodes[refusal.Reason], refusal.Detail).
+	detailed, _ := status.New(statusCodes[refusal.Reason], detail).
 		WithDetails(&errdetails.ErrorInfo{Reason: string(refusal.Reason), Domain: "pubsub"})
 	return detailed.Err()
 }

@@ -2,6 +2,8 @@ package grpcapi
 
 import (
 	"context"
+	"maps"
+	"slices"
 
 	middleware "github.com/grpc-ecosystem/go-grpc-middleware/v2"
 	"google.golang.org/grpc"
@@ -20,9 +22,16 @@ type healthService struct {
 
 func newHealthService(b *broker.Broker, server *grpc.Server) *healthService {
 	h := &healthService{Server: health.NewServer(), broker: b}
-	for service := range server.GetServiceInfo() {
-		h.SetServingStatus(service, grpc_health_v1.HealthCheckResponse_SERVING)
-	}
+	services := append(slices.Collect(maps.Keys(server.GetServiceInfo())), "")
+	b.Watch(func(available bool) {
+		status := grpc_health_v1.HealthCheckResponse_NOT_SERVING
+		if available {
+			status = grpc_health_v1.HealthCheckResponse_SERVING
+		}
+		for _, service := range services {
+			h.SetServingStatus(service, status)
+		}
+	})
 	return h
 }
 

@@ -96,7 +96,7 @@ func (c *connection) startSender() bool {
 }
 
 // send writes first and then the mailbox, and returns why that ended.
-func (c *connection) send(mailbox broker.Mailbox, first []byte) (err error) {
+func (c *connection) send(mailbox *broker.Subscriber, first []byte) (err error) {
 	var (
 		chunks          []*hub.Chunk
 		vector, pending net.Buffers
