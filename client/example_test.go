@@ -12,7 +12,7 @@ import (
 
 // connectForExample stands in for client.New("127.0.0.1:50051").
 func connectForExample() (c *client.Client, shutDown func()) {
-	server, err := servertest.Start()
+	server, err := servertest.Start(withDurables)
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -63,6 +63,7 @@ func FuzzOutboxAgreesWithGeneratedCode(f *testing.F) {
 func FuzzOutcomesAgreeWithGeneratedCode(f *testing.F) {
 	seedWith(f, &pubsubv1.PublishStreamResponse{
 		Receivers: []int32{0, 1, 300, -1},
+		Stored:    []int32{2, 0, 0, 200},
 		Failures:  []*pubsubv1.PublishFailure{{Index: proto.Int32(0), Reason: pubsubv1.Reason_REASON_INVALID, Detail: "why"}},
 	})
 	f.Add([]byte{1 << 3, 5, 1 << 3, 6}) // not packed
@@ -74,7 +75,8 @@ func FuzzOutcomesAgreeWithGeneratedCode(f *testing.F) {
 			return
 		}
 		same := func(a, b *pubsubv1.PublishFailure) bool { return proto.Equal(a, b) }
-		if err != nil || !slices.Equal(got.Receivers, want.GetReceivers()) || !slices.EqualFunc(got.Failures, want.GetFailures(), same) {
+		if err != nil || !slices.Equal(got.Receivers, want.GetReceivers()) || !slices.Equal(got.Stored, want.GetStored()) ||
+			!slices.EqualFunc(got.Failures, want.GetFailures(), same) {
 			t.Fatalf("got %v, %v; want %v", got, err, &want)
 		}
 	})
