@@ -14,15 +14,21 @@ import (
 )
 
 type commands struct {
-	Serve      serveCommand      `cmd:"" help:"Run the server."`
-	Publish    publishCommand    `cmd:"" help:"Publish a message, a file, or each line of standard input."`
-	Subscribe  subscribeCommand  `cmd:"" help:"Print the messages of channels as they arrive."`
-	Psubscribe psubscribeCommand `cmd:"" help:"Print the messages of every channel that matches a pattern."`
-	Channels   channelsCommand   `cmd:"" help:"List the channels that have a subscriber."`
-	Numsub     numsubCommand     `cmd:"" help:"Count the subscribers of channels."`
-	Numpat     numpatCommand     `cmd:"" help:"Count the distinct patterns in use."`
-	Token      tokenCommand      `cmd:"" help:"Make a token and its entry for the users file."`
-	Version    versionCommand    `cmd:"" help:"Print the version."`
+	Serve       serveCommand       `cmd:"" help:"Run the server."`
+	Publish     publishCommand     `cmd:"" help:"Publish a message, a file, or each line of standard input."`
+	Subscribe   subscribeCommand   `cmd:"" help:"Print the messages of channels as they arrive."`
+	Psubscribe  psubscribeCommand  `cmd:"" help:"Print the messages of every channel that matches a pattern."`
+	Consume     consumeCommand     `cmd:"" help:"Print and acknowledge the messages of a durable."`
+	Durables    durablesCommand    `cmd:"" help:"Manage durables, which keep messages while nobody is listening."`
+	Channels    channelsCommand    `cmd:"" help:"List the channels that have a subscriber."`
+	Numsub      numsubCommand      `cmd:"" help:"Count the subscribers of channels."`
+	Numpat      numpatCommand      `cmd:"" help:"Count the distinct patterns in use."`
+	Subscribers subscribersCommand `cmd:"" help:"List a server's subscribers, furthest behind first."`
+	Health      healthCommand      `cmd:"" help:"Exit with 0 only if the server is serving."`
+	Token       tokenCommand       `cmd:"" help:"Make a token and its entry for the users file."`
+	Completion  completionCommand  `cmd:"" help:"Print the completion script for bash, zsh or fish."`
+	Complete    completeCommand    `cmd:"" hidden:""`
+	Version     versionCommand     `cmd:"" help:"Print the version."`
 }
 
 const (

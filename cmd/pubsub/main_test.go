@@ -155,7 +155,10 @@ func TestWithNoServerEveryCommandNamesTheAddress(t *testing.T) {
 	}()
 	addr := listener.Addr().String()
 	sh := shellAt(t, addr)
-	for _, command := range []string{"publish a b", "publish a", "publish a -f -", "subscribe a", "psubscribe a", "channels", "numsub a", "numpat"} {
+	for _, command := range []string{
+		"publish a b", "publish a", "publish a -f -", "subscribe a", "psubscribe a", "channels", "numsub a", "numpat",
+		"consume a", "durables list", "durables put a -c a", "durables delete a", "subscribers", "health",
+	} {
 		// Standard input stays open and silent.
 		sh.start(strings.Fields(command)...).wait().fails(exitFailure, "cannot reach a server at "+addr)
 	}

@@ -2,16 +2,12 @@ package main
 
 import (
 	"bufio"
-	"bytes"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"os"
 	"slices"
 	"strconv"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	"golang.org/x/term"
 
@@ -40,7 +36,6 @@ type printer struct {
 	terminal bool
 	out      *bufio.Writer
 	line     []byte
-	encoded  bytes.Buffer
 }
 
 func newPrinter(f format) *printer {
@@ -49,60 +44,56 @@ func newPrinter(f format) *printer {
 
 func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
 
-// An event is a line of JSON output.
-type event struct {
-	Type          string            `json:"type"`
-	Pattern       string            `json:"pattern,omitempty"`
-	Channel       string            `json:"channel,omitempty"`
-	Count         int               `json:"count,omitempty"`
-	Payload       *string           `json:"payload,omitempty"`
-	PayloadBase64 []byte            `json:"payload_base64,omitempty"`
-	Headers       map[string]string `json:"headers,omitempty"`
-}
-
 // confirmation prints a subscribe or psubscribe event. Where standard output is
 // for payloads alone, it goes to standard error.
-func (p *printer) confirmation(e event) {
-	name := e.Channel + e.Pattern
+func (p *printer) confirmation(topic client.Topic, count int) {
+	kind, key := "subscribe", "channel"
+	if topic.IsPattern() {
+		kind, key = "psubscribe", "pattern"
+	}
 	switch p.format {
 	case formatText:
-		p.row(e.Type, name, strconv.Itoa(e.Count))
+		p.row(kind, topic.Name(), strconv.Itoa(count))
 	case formatJSON:
-		p.json(e)
+		p.line = fmt.Appendf(p.line, `{"type":%q,%q:%s,"count":%d}`, kind, key, appendQuoted(nil, topic.Name()), count)
+		p.endLine()
 	case formatPayload:
-		notef("subscribed to %q", name)
+		notef("subscribed to %q", topic.Name())
 	}
 }
 
-func (p *printer) message(m client.Message) {
-	kind := "message"
-	if m.Pattern != "" {
-		kind = "pmessage"
+func kindOf(m *client.Message) string {
+	switch {
+	case m.Sequence != 0:
+		return "delivery"
+	case m.Pattern != "":
+		return "pmessage"
 	}
+	return "message"
+}
+
+func (p *printer) message(m *client.Message) {
 	switch {
 	case p.format == formatText:
-		p.field(kind)
+		p.field(kindOf(m))
+		if m.Sequence != 0 {
+			p.line = strconv.AppendUint(append(p.line, '\t'), m.Sequence, 10)
+			p.line = strconv.AppendInt(append(p.line, '\t'), int64(m.Attempt), 10)
+		}
 		if m.Pattern != "" {
 			p.field(m.Pattern)
 		}
 		p.field(m.Channel)
-		p.line = appendEscaped(append(p.line, '\t'), m.Payload, true)
+		p.line = appendEscaped(append(p.line, '\t'), m.Payload, asField)
 		if len(m.Headers) > 0 {
 			for _, key := range slices.Sorted(maps.Keys(m.Headers)) {
 				p.field(key + "=" + m.Headers[key])
 			}
 		}
 	case p.format == formatJSON:
-		e := event{Type: kind, Pattern: m.Pattern, Channel: m.Channel, Headers: m.Headers}
-		if utf8.Valid(m.Payload) {
-			e.Payload = new(string(m.Payload))
-		} else {
-			e.PayloadBase64 = m.Payload
-		}
-		p.json(e)
-		return
+		p.line = appendJSON(p.line, m)
 	case p.terminal:
-		p.line = appendEscaped(p.line, m.Payload, true)
+		p.line = appendEscaped(p.line, m.Payload, asField)
 	default:
 		p.line = append(p.line, m.Payload...)
 	}
@@ -122,17 +113,7 @@ func (p *printer) field(text string) {
 	if len(p.line) > 0 {
 		p.line = append(p.line, '\t')
 	}
-	p.line = appendEscaped(p.line, []byte(text), true)
-}
-
-func (p *printer) json(e event) {
-	p.encoded.Reset()
-	encoder := json.NewEncoder(&p.encoded)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(e) // every event can be encoded
-	// JSON itself lets DEL and the C1 controls through.
-	p.line = appendEscaped(p.line, bytes.TrimSpace(p.encoded.Bytes()), false)
-	p.endLine()
+	p.line = appendEscaped(p.line, []byte(text), asField)
 }
 
 func (p *printer) endLine() {
@@ -159,46 +140,10 @@ func notef(format string, args ...any) {
 	}
 	for line := range strings.SplitSeq(fmt.Sprintf(format, args...), "\n") {
 		note = append(note, "pubsub: "...)
-		note = append(appendEscaped(note, []byte(line), false), '\n')
+		note = append(appendEscaped(note, []byte(line), asProse), '\n')
 	}
 	_, _ = os.Stderr.Write(note)
 }
 
 // clearLine removes a progress line from a terminal.
 const clearLine = "\r\x1b[K"
-
-// appendEscaped appends text with an escape for everything that could break a
-// line, command a terminal or reorder what it shows. Doubling backslashes makes
-// that reversible; text that has escapes of its own does without. For valid
-// UTF-8, the escapes are JSON's.
-func appendEscaped(dst, text []byte, doubleBackslashes bool) []byte {
-	for {
-		plain := 0
-		for plain < len(text) && text[plain] >= ' ' && text[plain] <= '~' && text[plain] != '\\' {
-			plain++
-		}
-		dst, text = append(dst, text[:plain]...), text[plain:]
-		if len(text) == 0 {
-			return dst
-		}
-
-		r, size := utf8.DecodeRune(text)
-		switch {
-		case r == '\\' && doubleBackslashes:
-			dst = append(dst, `\\`...)
-		case r == '\n':
-			dst = append(dst, `\n`...)
-		case r == '\r':
-			dst = append(dst, `\r`...)
-		case r == '\t':
-			dst = append(dst, `\t`...)
-		case r == utf8.RuneError && size == 1:
-			dst = fmt.Appendf(dst, `\x%02x`, text[0])
-		case unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp):
-			dst = fmt.Appendf(dst, `\u%04x`, r)
-		default:
-			dst = append(dst, text[:size]...)
-		}
-		text = text[size:]
-	}
-}

@@ -8,8 +8,9 @@ import (
 )
 
 type subscribeFlags struct {
-	connectionFlags
 	outputFlags
+	Group string `short:"g" placeholder:"NAME" help:"Join a queue group: each message goes to one of its members."`
+	connectionFlags
 }
 
 type subscribeCommand struct {
@@ -18,9 +19,7 @@ type subscribeCommand struct {
 }
 
 func (s *subscribeCommand) Run(ctx context.Context) error {
-	return s.listen(ctx, s.Channels, func(name string) (client.Topic, event) {
-		return client.Channel(name), event{Type: "subscribe", Channel: name}
-	})
+	return s.listen(ctx, s.Channels, client.Channel)
 }
 
 type psubscribeCommand struct {
@@ -29,22 +28,15 @@ type psubscribeCommand struct {
 }
 
 func (s *psubscribeCommand) Run(ctx context.Context) error {
-	return s.listen(ctx, s.Patterns, func(name string) (client.Topic, event) {
-		return client.Pattern(name), event{Type: "psubscribe", Pattern: name}
-	})
+	return s.listen(ctx, s.Patterns, client.Pattern)
 }
 
-// listen subscribes to names and prints events until the count is reached or
-// ctx ends. describe gives the topic of a name, and its confirmation.
-func (f *subscribeFlags) listen(ctx context.Context, names []string, describe func(string) (client.Topic, event)) error {
-	var topics []client.Topic
-	var confirmations []event
-	distinct := make(map[string]bool)
-	for _, name := range names {
-		distinct[name] = true
-		topic, confirmation := describe(name)
-		confirmation.Count = len(distinct)
-		topics, confirmations = append(topics, topic), append(confirmations, confirmation)
+// listen subscribes to the topics of names, and prints events until the count is
+// reached or ctx ends.
+func (f *subscribeFlags) listen(ctx context.Context, names []string, topicOf func(string) client.Topic) error {
+	topics := make([]client.Topic, len(names))
+	for i, name := range names {
+		topics[i] = topicOf(name).InGroup(f.Group)
 	}
 	return f.withClient(func(c *client.Client) error {
 		subscription, err := c.Subscribe(ctx, topics...)
@@ -54,8 +46,10 @@ func (f *subscribeFlags) listen(ctx context.Context, names []string, describe fu
 		defer subscription.Close()
 
 		out := newPrinter(f.Output)
-		for _, confirmation := range confirmations {
-			out.confirmation(confirmation)
+		distinct := make(map[client.Topic]bool)
+		for _, topic := range topics {
+			distinct[topic] = true
+			out.confirmation(topic, len(distinct))
 		}
 		if err := out.flush(); err != nil {
 			return err
@@ -74,7 +68,7 @@ func printMessages(ctx context.Context, subscription *client.Subscription, out *
 	for message, err := range subscription.Messages(ctx) {
 		switch {
 		case err == nil:
-			out.message(message)
+			out.message(&message)
 			if printed++; printed == limit {
 				return nil
 			}

@@ -73,6 +73,7 @@ func TestALostConnectionIsReportedOnStandardError(t *testing.T) {
 	subscriber := sh.listen("subscribe", "news", "-n", "1", "--server", addr)
 
 	(<-connections).Close()
+	subscriber.await(subscriber.stderr, "disconnected")
 	subscriber.await(subscriber.stderr, "messages may have been missed")
 	sh.run("publish", "news", "again")
 	subscriber.wait().prints("message\tnews\tagain\n")
