@@ -33,3 +33,26 @@ func Errorf(kind error, name, format string, args ...any) error {
 func NotFound(name string) error {
 	return fmt.Errorf("%w: %q", ErrNotFound, name)
 }
+
+// Replaced returns the error that ends a consumer of the named durable when another
+// attaches under its name.
+func Replaced(name, consumer string) error {
+	return Errorf(ErrReplaced, name, "has a new consumer named %q", consumer)
+}
+
+// QueueFull returns the [ErrFull] of a queue with no room. Its text is made only if
+// it is read, since a full queue may refuse millions of messages a second.
+func QueueFull(name string, limit int64) error {
+	return queueFullError{name, limit}
+}
+
+type queueFullError struct {
+	name  string
+	limit int64
+}
+
+func (e queueFullError) Unwrap() error { return ErrFull }
+
+func (e queueFullError) Error() string {
+	return Errorf(ErrFull, e.name, "has no room for the message within its limit of %d bytes", e.limit).Error()
+}

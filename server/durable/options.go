@@ -46,3 +46,21 @@ func (o Options) WithDefaults() Options {
 func (o Options) QueueLimit(settings *Settings) int64 {
 	return min(cmp.Or(settings.MaxBytes, o.MaxQueueBytes), o.MaxQueueBytes)
 }
+
+// TooMany returns the error for a durable that would pass MaxDurables.
+func (o Options) TooMany(name string) error {
+	return Errorf(ErrLimit, name, "would pass the server's limit of %d durables", o.MaxDurables)
+}
+
+// WarnIfFilling logs once each time that a queue rises past four fifths of its
+// limit. It keeps in warned whether it has.
+func (o Options) WarnIfFilling(warned *bool, settings *Settings, backlogBytes int64) {
+	switch limit := o.QueueLimit(settings); {
+	case backlogBytes < limit/2:
+		*warned = false
+	case backlogBytes >= limit-limit/5 && !*warned:
+		*warned = true
+		o.Logger.Warn("durable is over 80% full", "durable", settings.Name,
+			"backlog_bytes", backlogBytes, "limit_bytes", limit, "drop_oldest", settings.DropOldest)
+	}
+}

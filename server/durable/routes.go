@@ -34,6 +34,22 @@ type route[V any] struct {
 // of any that the durable had. After an error nothing has changed. A maxAlike of
 // zero means no limit on alike patterns.
 func (r *Routes[V]) Set(settings *Settings, value V, maxAlike int) error {
+	return r.link(settings, value, maxAlike, func(added *route[V]) {
+		r.remove(settings.Name)
+		r.byName[settings.Name] = added
+		r.size.Store(int64(len(r.byName)))
+	})
+}
+
+// Check returns the error that [Routes.Set] would, and changes nothing.
+func (r *Routes[V]) Check(settings *Settings, maxAlike int) error {
+	var none V
+	return r.link(settings, none, maxAlike, r.unlink)
+}
+
+// link adds a route beside any that the durable has, and calls then before a
+// publish can see it.
+func (r *Routes[V]) link(settings *Settings, value V, maxAlike int, then func(added *route[V])) error {
 	compiled, err := settings.compilePatterns()
 	if err != nil {
 		return err
@@ -61,9 +77,7 @@ func (r *Routes[V]) Set(settings *Settings, value V, maxAlike int) error {
 	for _, channel := range added.channels {
 		r.channels[channel] = append(r.channels[channel], added)
 	}
-	r.remove(settings.Name)
-	r.byName[settings.Name] = added
-	r.size.Store(int64(len(r.byName)))
+	then(added)
 	return nil
 }
 

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pubsub/pubsub/hub"
 	"github.com/pubsub/pubsub/hub/match"
 )
 
@@ -25,7 +26,19 @@ const (
 
 	// ResponseBytes is about the most that one call of [Consumer.Next] returns.
 	ResponseBytes = 256 << 10
+
+	// JoinDelay is how long a consumer that joins running ones takes nothing. One
+	// that only looks has left by then, without having reordered their messages.
+	JoinDelay = 100 * time.Millisecond
+	// LongestWait caps a nack's delay and an ack timeout, so that no deadline overflows.
+	LongestWait = 100 * 365 * 24 * time.Hour
 )
+
+// ResponseSize is roughly what delivering m counts towards [ResponseBytes].
+func ResponseSize(m *hub.Message) int {
+	const fieldOverhead = 24
+	return m.Size() + fieldOverhead*(1+len(m.Headers))
+}
 
 // Settings define a durable.
 type Settings struct {
