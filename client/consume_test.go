@@ -72,7 +72,7 @@ func startWorker(t *testing.T, c *client.Client, d client.Durable, opts ...clien
 			}
 		}, opts...)
 	}()
-	t.Cleanup(func() { <-w.ended })
+	t.Cleanup(func() { <-w.ended }) //nolint:errcheck // a test that cares has taken the error
 	return w
 }
 

@@ -158,8 +158,13 @@ func (s script) Subscribe(stream pubsubv1.PubSub_SubscribeServer) error { return
 
 func (s script) start(t *testing.T) dialer {
 	t.Helper()
-	listener, server := bufconn.Listen(1<<20), grpc.NewServer(grpc.WaitForHandlers(true))
+	server := grpc.NewServer(grpc.WaitForHandlers(true))
 	pubsubv1.RegisterPubSubServer(server, s)
+	return serveInMemory(t, server)
+}
+
+func serveInMemory(t *testing.T, server *grpc.Server) dialer {
+	listener := bufconn.Listen(1 << 20)
 	var serving sync.WaitGroup
 	serving.Go(func() { _ = server.Serve(listener) })
 	t.Cleanup(func() {

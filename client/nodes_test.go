@@ -13,7 +13,6 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/health"
 	"google.golang.org/grpc/health/grpc_health_v1"
-	"google.golang.org/grpc/test/bufconn"
 
 	"github.com/pubsub/pubsub/client"
 	"github.com/pubsub/pubsub/server/servertest"
@@ -45,17 +44,11 @@ func frozenNode(context.Context, string) (net.Conn, error) {
 
 // unavailableNode keeps its connections, is NOT_SERVING and ends every call.
 func unavailableNode(t *testing.T) dialer {
-	listener, status := bufconn.Listen(1<<20), health.NewServer()
+	status := health.NewServer()
 	server := grpc.NewServer(grpc.UnknownServiceHandler(func(any, grpc.ServerStream) error { return statusWith(client.ReasonUnavailable) }))
 	status.Shutdown()
 	grpc_health_v1.RegisterHealthServer(server, status)
-	var serving sync.WaitGroup
-	serving.Go(func() { _ = server.Serve(listener) })
-	t.Cleanup(func() {
-		server.Stop()
-		serving.Wait()
-	})
-	return func(ctx context.Context, _ string) (net.Conn, error) { return listener.DialContext(ctx) }
+	return serveInMemory(t, server)
 }
 
 func TestABadNodeIsPassedOver(t *testing.T) {
