@@ -7,7 +7,8 @@
 // Each node tells every other how many subscribers it has on each topic, so each
 // has the whole table. A confirmation is held back until all have applied the
 // change that it confirms, which makes it a barrier across nodes. Listings and
-// counts are read from the table.
+// counts are read from the table. A subscriber gets nothing that was sent to its node
+// before the sender knew of its topic there, since a gap might follow.
 //
 // # Publishing
 //

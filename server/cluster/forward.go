@@ -47,6 +47,7 @@ func (t *Term) Publish(ctx context.Context, publisher *hub.Publisher, lane Lane,
 	f.split(&routes.table, messages)
 	for _, p := range f.parts[1:] {
 		p.frame.lane, p.frame.patience, p.frame.count = lane, patience, len(p.indices)
+		p.frame.learned = p.peer.learned.Load()
 		p.call = p.peer.call(recordPublish, p.frame.head(), p.frame.messages)
 	}
 	if len(local.frame.shares.picks) > 0 {

@@ -13,6 +13,8 @@ type frame struct {
 	lane Lane
 	// patience is how long the publisher may still be made to wait.
 	patience time.Duration
+	// learned is the last of the receiver's announcements that the origin had applied.
+	learned  uint64
 	shares   shares
 	count    int
 	messages []byte // packed
@@ -28,6 +30,9 @@ type pick struct{ message, group int }
 
 // has is the argument of [hub.Publisher.PublishShares].
 func (s *shares) has(message int, group hub.Topic) bool {
+	if group.Group == "" {
+		return true
+	}
 	first, _ := slices.BinarySearchFunc(s.picks, message, func(p pick, message int) int { return cmp.Compare(p.message, message) })
 	for _, p := range s.picks[first:] {
 		if p.message != message {
@@ -42,7 +47,7 @@ func (s *shares) has(message int, group hub.Topic) bool {
 
 // head encodes all that comes before the messages.
 func (f *frame) head() []byte {
-	head := appendNumbers(make([]byte, 0, 32), int(f.lane), int(f.patience), f.count, len(f.shares.groups))
+	head := appendNumbers(make([]byte, 0, 32), int(f.lane), int(f.patience), int(f.learned), f.count, len(f.shares.groups))
 	for _, group := range f.shares.groups {
 		head = appendTopic(head, group)
 	}
@@ -55,7 +60,7 @@ func (f *frame) head() []byte {
 
 func readFrame(body []byte) (*frame, error) {
 	r := reader{rest: body}
-	f := &frame{lane: Lane(r.number()), patience: time.Duration(r.number()), count: r.count()}
+	f := &frame{lane: Lane(r.number()), patience: time.Duration(r.number()), learned: uint64(r.number()), count: r.count()}
 	for range r.count() {
 		f.shares.groups = append(f.shares.groups, r.topic())
 	}

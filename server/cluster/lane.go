@@ -88,7 +88,13 @@ func (p *peer) deliver(publisher *hub.Publisher, a arrival) (err error) {
 
 	publisher.Charge(publisher.Patience() - a.frame.patience)
 	patience := publisher.Patience()
-	if err := publisher.PublishShares(p.ctx, space.messages, space.receivers, a.frame.shares.has); err != nil {
+	shares := func(i int, topic hub.Topic) bool {
+		if topic.Group == "" {
+			return p.term.node.routes.heldSince(topic, a.frame.learned)
+		}
+		return a.frame.shares.has(i, topic)
+	}
+	if err := publisher.PublishShares(p.ctx, space.messages, space.receivers, shares); err != nil {
 		return err
 	}
 	space.reply = appendNumbers(space.reply[:0], int(max(0, patience-publisher.Patience())))

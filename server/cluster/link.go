@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"encoding/binary"
+	"errors"
 	"sync"
 	"time"
 
@@ -29,7 +30,13 @@ const (
 	maxPacketBytes = 1 << 20
 	// tick is how often a link with something outstanding asks after it.
 	tick = 100 * time.Millisecond
+	// maxSilentTicks is long enough for a dead node to have been removed.
+	maxSilentTicks = 100
 )
+
+// errSilent comes of a network that is split between two nodes, while both can still
+// keep their leases. Joining again may find a way round; waiting would never end.
+var errSilent = errors.New("it keeps its lease, but cannot be reached from here")
 
 // A link is a reliable stream of bytes each way between two nodes, over packets that
 // may be lost. It sends again only when the other end reports a gap, never on a
@@ -139,6 +146,8 @@ func (l *link) run(ctx context.Context) error {
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
 	var awaited uint64 // the last packet sent before the previous tick
+	var acked uint64   // at the previous tick
+	silentTicks := 0
 	for {
 		for packet := l.next(); packet != nil; packet = l.next() {
 			if err := l.send(packet); err != nil {
@@ -154,9 +163,15 @@ func (l *link) run(ctx context.Context) error {
 			if l.acked < awaited {
 				l.due, l.flags = true, l.flags|flagProbe
 			}
+			if silentTicks++; l.acked >= awaited || l.acked > acked {
+				silentTicks = 0
+			}
 			l.due = l.due || l.unacked > 0
-			awaited = l.trimmed + uint64(l.sent)
+			awaited, acked = l.trimmed+uint64(l.sent), l.acked
 			l.mu.Unlock()
+			if silentTicks > maxSilentTicks {
+				return errSilent
+			}
 		}
 	}
 }

@@ -20,6 +20,8 @@ const (
 	idLength = 16
 	// rejoinDelay separates attempts to join.
 	rejoinDelay = 250 * time.Millisecond
+	// farewellTimeout is how long a node that leaves waits for its last replies to arrive.
+	farewellTimeout = 250 * time.Millisecond
 )
 
 // Config is a node's settings, all of which must be set.
@@ -57,11 +59,11 @@ func New(config Config, options hub.Options) (*Node, *hub.Hub) {
 func (n *Node) Run(ctx context.Context) {
 	var lastFailure string
 	for {
-		err := n.serveTerm(ctx)
+		joined, err := n.serveTerm(ctx)
 		if ctx.Err() != nil {
 			return
 		}
-		if err.Error() != lastFailure {
+		if joined || err.Error() != lastFailure {
 			n.config.Logger.Warn("not in the cluster; joining again", "error", err)
 		}
 		lastFailure = err.Error()
@@ -72,16 +74,18 @@ func (n *Node) Run(ctx context.Context) {
 	}
 }
 
-func (n *Node) serveTerm(ctx context.Context) error {
+func (n *Node) serveTerm(ctx context.Context) (joined bool, err error) {
 	id := rand.Text()[:idLength]
 	member, err := n.config.Network.Join(ctx, id)
 	if err != nil {
-		return err
+		return false, err
 	}
-	t := newTerm(ctx, n, id, member)
+	t := newTerm(context.WithoutCancel(ctx), n, id, member)
 	defer t.close()
-	if err := t.settle(); err != nil {
-		return err
+	interrupt := context.AfterFunc(ctx, func() { t.end(context.Canceled) })
+	err = t.settle()
+	if interrupt(); err != nil {
+		return false, err
 	}
 	n.term.Store(t)
 	n.config.Logger.Info("joined the cluster", "node", id, "nodes", n.Size())
@@ -94,11 +98,13 @@ func (n *Node) serveTerm(ctx context.Context) error {
 		case <-ticker.C:
 			n.routes.setLagging(n.hub.Lagging())
 		case <-t.ctx.Done():
+		case <-ctx.Done():
+			t.leave()
 		}
 	}
 	n.term.Store(nil)
 	n.config.Lost(t.Check())
-	return context.Cause(t.ctx)
+	return true, context.Cause(t.ctx)
 }
 
 var errNotJoined = fmt.Errorf("%w: this node is joining it; try another", ErrUnavailable)

@@ -2,7 +2,9 @@ package cluster
 
 import (
 	"context"
+	"fmt"
 	"sync"
+	"sync/atomic"
 )
 
 // A peer is another node, for as long as both are members.
@@ -15,6 +17,8 @@ type peer struct {
 	remove  context.CancelFunc
 	greeted chan struct{}
 	greet   func()
+
+	learned atomic.Uint64 // the last of its announcements that the table has
 
 	partial []byte // of a record; belongs to receive
 
@@ -33,7 +37,7 @@ func newPeer(t *Term, id string) *peer {
 	p.ctx, p.remove = context.WithCancel(t.ctx)
 	t.tasks.Go(func() {
 		if err := p.link.run(p.ctx); err != nil {
-			t.end(err)
+			t.end(fmt.Errorf("node %s: %w", id, err))
 		}
 	})
 	return p
@@ -102,8 +106,9 @@ func (p *peer) receive(packet []byte) error {
 func (p *peer) handle(r record) error {
 	switch r.kind {
 	case recordInterest:
-		return p.term.node.routes.learn(p, r.body)
+		return p.term.node.routes.learn(p, r.call, r.body)
 	case recordGreeting:
+		p.learned.Store(r.call)
 		p.greet()
 	case recordSync:
 		p.write(recordReply, r.call)

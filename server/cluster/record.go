@@ -9,8 +9,8 @@ import (
 )
 
 // A link carries records: a body's length in four bytes, a kind, the number of a
-// call in eight bytes, and the body. A body is made of unsigned varints, strings
-// that follow their length, and packed messages.
+// call or an announcement in eight bytes, and the body. A body is made of unsigned
+// varints, strings that follow their length, and packed messages.
 const recordHeaderSize = 13
 
 type recordKind byte

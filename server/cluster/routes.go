@@ -14,7 +14,8 @@ import (
 // routes keeps the table the same on every node: it announces this hub's changes and
 // learns the others'. Its lock comes after the hub's and before a link's.
 type routes struct {
-	announced atomic.Uint64
+	announced atomic.Uint64 // the number of the last announcement
+	newest    atomic.Uint64 // the highest of any [route.since]
 
 	mu    sync.RWMutex
 	table table
@@ -38,15 +39,34 @@ func (r *routes) announceLocked(topic hub.Topic, subscribers int) {
 	} else if staying > 0 {
 		s.rank, s.weight = rankLagging, staying
 	}
-	if s == r.table.get(nil, topic) {
+	before := r.table.get(nil, topic)
+	if s == before {
 		return
 	}
+	number := r.announced.Load() + 1
 	_ = r.table.set(nil, topic, s) // the hub has compiled the pattern already
+	if before.subscribers == 0 && topic.Group == "" {
+		r.table.route(topic.Kind, topic.Name).since = number
+		r.newest.Store(number)
+	}
 	body := appendInterest(topic, s)
 	for _, p := range r.peers {
-		p.write(recordInterest, 0, body)
+		p.write(recordInterest, number, body)
 	}
-	r.announced.Add(1)
+	r.announced.Store(number)
+}
+
+// heldSince reports whether this hub has had subscribers on a topic ever since an
+// announcement. A frame that was made without knowing of them must pass them by:
+// the origin may have left out the messages that came next.
+func (r *routes) heldSince(topic hub.Topic, announcement uint64) bool {
+	if announcement >= r.newest.Load() {
+		return true
+	}
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	route := r.table.route(topic.Kind, topic.Name)
+	return route != nil && route.since <= announcement
 }
 
 // reconsider announces a change in who should be passed over.
@@ -91,7 +111,7 @@ func appendInterest(topic hub.Topic, s standing) []byte {
 }
 
 // learn applies a peer's announcement.
-func (r *routes) learn(p *peer, body []byte) error {
+func (r *routes) learn(p *peer, number uint64, body []byte) error {
 	in := reader{rest: body}
 	topic := in.topic()
 	s := standing{subscribers: in.upTo(math.MaxInt32), rank: in.upTo(rankReady), weight: in.upTo(math.MaxInt32)}
@@ -103,6 +123,7 @@ func (r *routes) learn(p *peer, body []byte) error {
 	if p.ctx.Err() != nil {
 		return nil
 	}
+	p.learned.Store(number)
 	return r.table.set(p, topic, s)
 }
 
@@ -113,7 +134,7 @@ func (r *routes) addPeer(p *peer) {
 	for _, topic := range r.table.heldBy(nil) {
 		p.write(recordInterest, 0, appendInterest(topic, r.table.get(nil, topic)))
 	}
-	p.write(recordGreeting, 0)
+	p.write(recordGreeting, r.announced.Load())
 	r.peers = append(slices.Clone(r.peers), p)
 }
 

@@ -19,6 +19,8 @@ type table struct {
 type route struct {
 	plain  interest
 	groups map[string]*interest
+	// since numbers the announcement of this node's first plain subscriber.
+	since uint64
 }
 
 // An interest is the nodes that hold one topic.

@@ -38,6 +38,15 @@ func newTerm(ctx context.Context, n *Node, id string, member Member) *Term {
 	return t
 }
 
+// leave ends the term once the others have had this node's replies. The news of its
+// removal could overtake them, and messages that were delivered would seem lost.
+func (t *Term) leave() {
+	ctx, cancel := context.WithTimeout(t.ctx, farewellTimeout)
+	defer cancel()
+	_ = t.callAll(ctx, recordSync) // a node that does not answer is not worth staying for
+	t.end(context.Canceled)
+}
+
 func (t *Term) close() {
 	t.end(context.Canceled)
 	t.tasks.Wait()

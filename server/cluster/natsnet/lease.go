@@ -37,6 +37,8 @@ type lease struct {
 	bucket   jetstream.KeyValue
 	revision uint64
 	renewed  atomic.Pointer[time.Time]
+	// notBefore is when the leases that the bucket has forgotten will have run out.
+	notBefore time.Time
 }
 
 // Leased consults the wall clock too, since the monotonic one stands still while a
@@ -93,7 +95,8 @@ func (m *member) keep(ctx context.Context, events cluster.Events) error {
 			// A renewal may have been written although its answer was lost.
 			m.revision = max(m.revision, self.revision)
 			// A copy of the bucket that shows this member shows all that came before.
-			if listed = listed || entry == nil; listed && self.revision > 0 && (changed || !reported) {
+			listed = listed || entry == nil
+			if listed && self.revision > 0 && (changed || !reported) && time.Now().After(m.notBefore) {
 				reported = true
 				events.Members(slices.DeleteFunc(slices.Collect(maps.Keys(seen)), func(id string) bool {
 					return id == m.id || seen[id].deleted
@@ -130,10 +133,22 @@ func (m *member) check(ctx context.Context, seen map[string]sighting) error {
 		case s.deleted && age > time.Minute:
 			delete(seen, id)
 		case !s.deleted && age > evictAfter && id != m.id:
-			_ = m.bucket.Delete(ctx, id, jetstream.LastRevision(s.revision))
+			m.evict(ctx, id, s.revision)
 		}
 	}
 	return nil
+}
+
+// evict deletes a key that is still at a revision, or that the bucket's own expiry
+// has taken, which no watch reports.
+func (m *member) evict(ctx context.Context, id string, revision uint64) {
+	if m.bucket.Delete(ctx, id, jetstream.LastRevision(revision)) == nil {
+		return
+	}
+	// An update from revision zero succeeds only where there is no key.
+	if revision, err := m.bucket.Update(ctx, id, nil, 0); err == nil {
+		_ = m.bucket.Delete(ctx, id, jetstream.LastRevision(revision))
+	}
 }
 
 // watch passes on the bucket's entries, with a nil after those that were there at the

@@ -35,6 +35,8 @@ type Network struct {
 	// stale is the keys of this node's earlier memberships that it could not remove.
 	// Others would wait for them to run out.
 	stale []string
+	// revision is that of this node's last renewal in its last membership.
+	revision uint64
 }
 
 // New returns the network of the named cluster. The url may list several servers,
@@ -70,6 +72,10 @@ func (n *Network) Join(ctx context.Context, id string) (cluster.Member, error) {
 	if err != nil {
 		m.conn.Close()
 		return nil, fmt.Errorf("taking a lease in JetStream: %w", err)
+	}
+	if m.revision <= n.revision {
+		// NATS has restarted. A node that has not noticed still trusts its lease.
+		m.notBefore = time.Now().Add(leaseTerm)
 	}
 	return m, nil
 }
@@ -159,6 +165,7 @@ func (m *member) Leave() {
 	ctx, cancel := context.WithTimeout(context.Background(), requestTimeout/4)
 	defer cancel()
 	m.network.removeStale(ctx, m.bucket)
+	m.network.revision = m.revision
 	m.conn.Close()
 	close(m.closed)
 	m.tasks.Wait()
