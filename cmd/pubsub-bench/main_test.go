@@ -34,7 +34,7 @@ func TestAShortRunAgainstTheRealServerReportsEveryWorkload(t *testing.T) {
 		t.Fatalf("building the server: %v\n%s", err, output)
 	}
 	o := &options{
-		Suites: []string{"core", "calls", "latency", "shapes", "cli", "durables", "backlog", "groups"},
+		Suites: []string{"core", "calls", "latency", "shapes", "cli", "durables", "backlog", "groups", "secure"},
 		Workloads: []string{
 			"one-to-one", "patterns", "large", "callers", "one in flight", "16 to 2 of 50", "lines",
 			"to ten durables", "read and acknowledge", "backlog of", "group of 10",
