@@ -29,6 +29,7 @@ type connection struct {
 	id     int
 	socket net.Conn
 	conn   net.Conn // the socket, or TLS over it
+	direct *direct
 
 	ended    context.Context // the cause is why no more commands are obeyed
 	cancel   context.CancelCauseFunc
@@ -67,6 +68,7 @@ func newConnection(s *Server, socket net.Conn) *connection {
 	if s.config.TLS != nil {
 		c.conn = tls.Server(socket, s.config.TLS)
 	}
+	c.direct = newDirect(c.conn)
 	c.ended, c.cancel = context.WithCancelCause(context.Background())
 	return c
 }

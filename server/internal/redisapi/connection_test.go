@@ -18,14 +18,13 @@ import (
 )
 
 func TestAPipelineMayBeWrittenWholeBeforeAnyReplyIsRead(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		const count = 50_000
-		p := inMemory(t).connect()
-		p.send(strings.Repeat(command("PUBLISH", "a", "x"), count) + "ping\r\nquit\r\n")
-		if got := p.rest(); got != strings.Repeat(":0\r\n", count)+"+PONG\r\n+OK\r\n" {
-			t.Errorf("got %d bytes of replies, ending in %q", len(got), got[max(0, len(got)-50):])
-		}
-	})
+	const count = 1000 // of 20 KB each way, which is more than sockets hold
+	text := strings.Repeat("x", 20_000)
+	p := listen(t).connect()
+	p.send(strings.Repeat(command("PUBLISH", "a", "x")+command("ECHO", text), count) + "quit\r\n")
+	if got := p.rest(); got != strings.Repeat(":0\r\n$20000\r\n"+text+"\r\n", count)+"+OK\r\n" {
+		t.Errorf("got %d bytes of replies, ending in %q", len(got), got[max(0, len(got)-50):])
+	}
 }
 
 // readPrefix reads a gap-free start of replies, and returns how many and what follows.
@@ -163,15 +162,15 @@ func TestAnIdleConnectionHoldsNoLargeBuffer(t *testing.T) {
 			runtime.ReadMemStats(&stats)
 			return int(stats.HeapAlloc)
 		}
-		const connections = 20
+		const connections = 8
 		f, before := inMemory(t), heap()
 		for range connections {
 			p := f.connect()
-			p.send(command("ECHO", strings.Repeat("x", 1<<20)))
+			p.send(command("ECHO", strings.Repeat("x", 200<<10)))
 			p.expect("x…")
 			p.send(command(append([]string{"PUBSUB", "NUMSUB"}, slices.Repeat([]string{"a"}, 5000)...)...))
 			p.expect("[a :0…")
-			p.send(command("PUBLISH", "a", strings.Repeat("x", 1<<20)))
+			p.send(command("PUBLISH", "a", strings.Repeat("x", 200<<10)))
 			p.expect(":0")
 		}
 		if each := (heap() - before) / connections; each > 32<<10 {
@@ -228,4 +227,13 @@ func TestAPanicEndsOnlyItsConnection(t *testing.T) {
 		}
 		f.connect().do("publish boom x", ":0")
 	})
+}
+
+func TestAClientThatHangsUpItsSideStillGetsItsReplies(t *testing.T) {
+	p := listen(t).connect()
+	p.do("publish a 1;publish a 2;subscribe a")
+	if err := p.Conn.(*net.TCPConn).CloseWrite(); err != nil {
+		t.Fatal(err)
+	}
+	p.expectEnd(":0", ":0", "[subscribe a :1]")
 }

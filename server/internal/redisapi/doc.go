@@ -9,8 +9,9 @@
 //
 // # Output
 //
-// A connection starts out writing its own replies. It gets a mailbox, and a
-// goroutine that sends it, when it first subscribes or when its socket is full;
-// from then on every reply goes that way. So the reader never waits for the client
-// to read, and the broker's limits on buffers hold for replies too.
+// A plain connection starts out writing its own replies. It gets a mailbox, and a
+// goroutine that sends it, when it first subscribes or when its socket is full; one
+// under TLS, as soon as it has authenticated. From then on every reply goes that
+// way. So the reader never waits for the client to read, and the broker's limits on
+// buffers hold for replies too.
 package redisapi

@@ -72,7 +72,7 @@ func (c *connection) fill() bool {
 			return false
 		}
 		held := len(in.unread)
-		n, err := c.conn.Read(clip(in.unread[held:cap(in.unread)], maxReadBytes))
+		n, err := c.direct.Read(clip(in.unread[held:cap(in.unread)], maxReadBytes))
 		in.unread, in.lastRead = in.unread[:held+n], n
 		switch {
 		case n > 0:

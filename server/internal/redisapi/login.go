@@ -25,9 +25,11 @@ func (c *connection) become(caller *broker.Caller) {
 	c.closePipeline()
 	if c.sender != nil {
 		c.flush()
+		_ = c.conn.SetWriteDeadline(time.Now().Add(farewellTimeout))
 		if err := c.dismissSender(nil); err != nil {
 			c.end(err)
 		}
+		_ = c.conn.SetWriteDeadline(time.Time{})
 	}
 	c.caller, c.parser.stranger = nil, true
 	if caller == nil {

@@ -11,8 +11,10 @@ import (
 )
 
 func TestRandomScriptsGetRedissReplies(t *testing.T) {
+	t.Parallel()
 	for name, driver := range map[string]conformance.Driver{"RESP2": conformance.RESP2, "RESP3": conformance.RESP3} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			conformance.Run(t,
 				conformance.Target{Driver: driver, Addrs: []string{conformance.StartRedis(t)}},
 				conformance.Target{Driver: driver, Addrs: []string{listen(t).redisAddr}})
@@ -21,6 +23,7 @@ func TestRandomScriptsGetRedissReplies(t *testing.T) {
 }
 
 func TestRedisAndGRPCClientsTogetherGetRedissReplies(t *testing.T) {
+	t.Parallel()
 	f := listen(t)
 	either := func(ctx context.Context, addr string) (conformance.Client, error) {
 		if addr == f.redisAddr {

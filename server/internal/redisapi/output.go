@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"net"
-	"os"
 	"time"
 
 	"github.com/pubsub/pubsub/hub"
@@ -15,9 +14,6 @@ import (
 const (
 	// flushBytes is how many replies may gather before they are sent.
 	flushBytes = 64 << 10
-	// directTimeout is how long the reader waits on a full socket before it leaves
-	// the writing to a sender.
-	directTimeout = 10 * time.Millisecond
 	// maxWriteBytes is the most that a sender writes at once, unless a chunk is larger.
 	maxWriteBytes = 256 << 10
 )
@@ -39,28 +35,20 @@ func (c *connection) flush() {
 		c.sender.subscriber.Write(unsent)
 		c.replies.clear()
 	case c.caller == nil: // a stranger gets no mailbox
-		if err := c.write(c.authDeadline); err != nil {
+		_ = c.conn.SetWriteDeadline(c.authDeadline)
+		if _, err := c.conn.Write(unsent); err != nil {
 			c.end(errHungUp)
 		}
-	// TLS cannot resume a write that has timed out.
-	case c.conn != c.socket || errors.Is(c.write(time.Now().Add(directTimeout)), os.ErrDeadlineExceeded):
-		c.startSender()
+		_ = c.conn.SetWriteDeadline(time.Time{})
+		c.replies.clear()
+	default:
+		if n := c.direct.tryWrite(unsent); n < len(unsent) {
+			*c.replies.buffer = unsent[:copy(unsent, unsent[n:])]
+			c.startSender()
+		} else {
+			c.replies.clear()
+		}
 	}
-}
-
-// write sends replies on the calling goroutine, and keeps those that time out.
-func (c *connection) write(deadline time.Time) error {
-	_ = c.conn.SetWriteDeadline(deadline)
-	unsent := c.replies.bytes()
-	n, err := c.conn.Write(unsent)
-	if errors.Is(err, os.ErrDeadlineExceeded) {
-		*c.replies.buffer = unsent[:copy(unsent, unsent[n:])]
-		return err
-	}
-	if c.replies.clear(); err != nil {
-		c.end(errHungUp)
-	}
-	return err
 }
 
 func (c *connection) peer() broker.Peer {
@@ -86,7 +74,6 @@ func (c *connection) startSender() bool {
 	// The replies so far may start mid-frame, so they stay out of reach of a cut.
 	first := c.replies.bytes()
 	c.sender, c.replies.buffer = s, nil
-	_ = c.conn.SetWriteDeadline(time.Time{})
 	go func() {
 		err := errHungUp
 		defer func() { s.done <- err }()
@@ -136,7 +123,6 @@ func (c *connection) dismissSender(cause error) error {
 	s.unwatch()
 	// The broker would record a refusal as a cut of its own.
 	s.subscriber.Finish(errDismissed)
-	_ = c.conn.SetWriteDeadline(time.Now().Add(farewellTimeout))
 	if err := <-s.done; !errors.Is(err, errDismissed) {
 		return err
 	}
