@@ -86,7 +86,7 @@ func (s *Server) admit(socket net.Conn) {
 	s.connections.Go(newConnection(s, socket).serve)
 }
 
-// Shutdown, called after the broker's, waits for connections to send what they
+// Shutdown follows the broker's, and waits for connections to send what they
 // hold. When ctx ends it closes those that remain.
 func (s *Server) Shutdown(ctx context.Context) {
 	defer s.close()
