@@ -7,11 +7,27 @@ import (
 // An audience is the subscribers of one channel or pattern. The lock of its
 // stripe, or of the pattern index, guards it.
 type audience struct {
-	pattern  string // empty for a channel
+	name     string
+	kind     Kind
+	size     int32  // group members included
 	everyone roster // those in no group
 	groups   *groups
-	name     string
-	size     int // group members included
+	// room holds a short roster, which spares a cache miss: see BenchmarkSpread.
+	room [2]member
+}
+
+func newAudience(kind Kind, name string) *audience {
+	a := &audience{kind: kind, name: name}
+	a.everyone = a.room[:0]
+	return a
+}
+
+// pattern is what the audience's events say that they matched.
+func (a *audience) pattern() string {
+	if a.kind == Pattern {
+		return a.name
+	}
+	return ""
 }
 
 type groups struct {
@@ -50,6 +66,9 @@ func (a *audience) add(s *Subscriber, groupName string) *subscription {
 	members := place.roster()
 	place.index = len(*members)
 	*members = append(*members, member{s, place})
+	if len(a.everyone) > len(a.room) {
+		clear(a.room[:]) // the roster has moved out
+	}
 	a.size++
 	return place
 }
@@ -82,10 +101,7 @@ func (a *audience) remove(place *subscription) {
 }
 
 func (a *audience) topic(group string) Topic {
-	if a.pattern != "" {
-		return Topic{Kind: Pattern, Name: a.name, Group: group}
-	}
-	return Topic{Kind: Channel, Name: a.name, Group: group}
+	return Topic{Kind: a.kind, Name: a.name, Group: group}
 }
 
 func (a *audience) allGroups() []*group {

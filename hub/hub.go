@@ -114,14 +114,14 @@ func (h *Hub) findOrAddAudience(name string, pattern *match.Pattern) (*audience,
 		channels := &h.stripe(name).channels
 		a := channels.entries[name]
 		if a == nil {
-			a = &audience{name: name}
+			a = newAudience(Channel, name)
 			channels.put(name, a)
 		}
 		return a, nil
 	}
 	a, found := h.patterns.Get(name)
 	if !found {
-		a = &audience{name: name, pattern: name}
+		a = newAudience(Pattern, name)
 		if err := h.patterns.Add(pattern, a, h.options.MaxAlikePatterns); err != nil {
 			return nil, err
 		}
@@ -170,7 +170,7 @@ func (h *Hub) Names(kind Kind) iter.Seq2[string, int] {
 		if kind == Pattern {
 			h.patternsMu.RLock()
 			for _, a := range h.patterns.All() {
-				entries = append(entries, entry{a.name, a.size})
+				entries = append(entries, entry{a.name, int(a.size)})
 			}
 			h.patternsMu.RUnlock()
 			flush()
@@ -180,7 +180,7 @@ func (h *Hub) Names(kind Kind) iter.Seq2[string, int] {
 			stripe := &h.stripes[i]
 			stripe.mu.RLock()
 			for name, a := range stripe.channels.entries {
-				entries = append(entries, entry{name, a.size})
+				entries = append(entries, entry{name, int(a.size)})
 			}
 			stripe.mu.RUnlock()
 			if !flush() {
@@ -196,7 +196,7 @@ func (h *Hub) CountSubscribers(channel string) int {
 	stripe.mu.RLock()
 	defer stripe.mu.RUnlock()
 	if a := stripe.channels.entries[channel]; a != nil {
-		return a.size
+		return int(a.size)
 	}
 	return 0
 }

@@ -10,7 +10,7 @@ const (
 	// locks, and so what a mailbox can gain between two chances to pace.
 	maxRunBytes = 64 << 10
 	// wakeEvery is how many runs of a long batch may pass before readers wake.
-	wakeEvery = 2048
+	wakeEvery = 8192
 	// maxKeptSeen is the largest set of subscribers that a dispatch reuses. Clearing
 	// a map takes as long as its largest size, which every later run would pay.
 	maxKeptSeen = 1024
@@ -140,7 +140,7 @@ func (d *dispatch) publish(run []Message, size int, receivers []int32) (int, *ma
 // next, or because a long pattern would swell the run's events.
 func (d *dispatch) mustInterleave(length int) bool {
 	for _, a := range d.audiences {
-		if len(a.pattern)*length > 2*d.publisher.hub.runBytes {
+		if len(a.pattern())*length > 2*d.publisher.hub.runBytes {
 			return true
 		}
 	}
@@ -170,7 +170,7 @@ func (d *dispatch) mustInterleave(length int) bool {
 
 func (d *dispatch) deliver(run []Message, size int, receivers []int32) {
 	for _, a := range d.audiences {
-		d.parcel.fill(a.pattern, run, size)
+		d.parcel.fill(a.pattern(), run, size)
 		var count int32
 		for _, m := range a.everyone {
 			if d.deliverTo(m.subscriber) {
@@ -200,7 +200,7 @@ func (d *dispatch) goesTo(a *audience, g *group, skip, count int) bool {
 
 func (d *dispatch) deliverToGroups(a *audience, run []Message, receivers []int32) {
 	for i := range run {
-		d.parcel.fill(a.pattern, run[i:i+1], eventSize(&run[i]))
+		d.parcel.fill(a.pattern(), run[i:i+1], eventSize(&run[i]))
 		for _, g := range a.groups.all {
 			if !d.goesTo(a, g, i, 1) {
 				continue

@@ -21,9 +21,28 @@ var ErrCrowded = errors.New("too many similar patterns")
 // The zero value is an empty index. It has no lock: Add and Remove need
 // exclusive access, and the other methods may run concurrently.
 type Index[V any] struct {
-	prefixes tree[tree[alike[V]]]
+	prefixes tree[shelf[V]]
 	entries  map[string]*entry[V]
 	peak     int // the most that entries has held
+}
+
+// A shelf holds the patterns that have the same prefix. Most often that is one, with
+// no suffix, which Match then finds without following a pointer: see
+// BenchmarkIndexMatchScatteredChannels.
+type shelf[V any] struct {
+	bare     alike[V] // those with no suffix
+	room     [1]candidate[V]
+	suffixes tree[alike[V]]
+}
+
+func (s *shelf[V]) ensure(suffix string) *alike[V] {
+	if suffix != "" {
+		return s.suffixes.ensure(backward, suffix)
+	}
+	if len(s.bare) == 0 {
+		s.bare = s.room[:0]
+	}
+	return &s.bare
 }
 
 // alike holds the patterns that have the same prefix and suffix.
@@ -82,7 +101,7 @@ func (x *Index[V]) Add(p *Pattern, v V, maxAlike int) error {
 		*e.value() = v
 		return nil
 	}
-	group := x.prefixes.ensure(forward, p.prefix).ensure(backward, p.suffix)
+	group := x.prefixes.ensure(forward, p.prefix).ensure(p.suffix)
 	if maxAlike > 0 && len(*group) >= maxAlike {
 		return fmt.Errorf("%w: the limit is %d distinct patterns with the same literal prefix and suffix", ErrCrowded, maxAlike)
 	}
@@ -108,11 +127,11 @@ func (x *Index[V]) Remove(pattern string) {
 		return
 	}
 
-	suffixes := x.prefixes.ensure(forward, e.pattern.prefix)
-	if e.group.remove(e.position); len(*e.group) == 0 {
-		suffixes.remove(backward, e.pattern.suffix)
+	s := x.prefixes.ensure(forward, e.pattern.prefix)
+	if e.group.remove(e.position); len(*e.group) == 0 && e.pattern.suffix != "" {
+		s.suffixes.remove(backward, e.pattern.suffix)
 	}
-	if suffixes.empty() {
+	if len(s.bare) == 0 && s.suffixes.empty() {
 		x.prefixes.remove(forward, e.pattern.prefix)
 	}
 
@@ -130,7 +149,12 @@ func (x *Index[V]) Remove(pattern string) {
 // allocates only to match bytes outside ASCII against more than a lone star.
 func (x *Index[V]) Match(channel string, dst []V) []V {
 	for prefix, rest := &x.prefixes, channel; prefix != nil; prefix, rest = prefix.step(forward, rest) {
-		for suffix, middle := prefix.value, rest; suffix != nil; suffix, middle = suffix.step(backward, middle) {
+		s := prefix.value
+		if s == nil {
+			continue
+		}
+		dst = s.bare.match(rest, dst)
+		for suffix, middle := s.suffixes.step(backward, rest); suffix != nil; suffix, middle = suffix.step(backward, middle) {
 			if suffix.value != nil {
 				dst = suffix.value.match(middle, dst)
 			}
@@ -160,7 +184,7 @@ func (a *alike[V]) remove(position int) {
 	group[position] = group[last]
 	group[position].entry.position = position
 	*a = slices.Delete(group, last, last+1)
-	if last <= cap(group)/shrinkFactor {
+	if last > 0 && last <= cap(group)/shrinkFactor {
 		*a = slices.Clone(*a)
 	}
 }

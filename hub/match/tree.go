@@ -71,15 +71,16 @@ func (t *tree[T]) step(d direction, s string) (*tree[T], string) {
 	return child, rest
 }
 
-// ensure returns the value of key, adding a zero one if there is none. Labels
-// are copies, so that a node does not keep a removed pattern alive.
+// ensure returns the value of key, adding a zero one if there is none. A new
+// leaf's label is part of its key, which the caller is about to read anyway. Other
+// labels are copies, so that a shared node does not keep a removed pattern alive.
 func (t *tree[T]) ensure(d direction, key string) *T {
 	for key != "" {
 		i := strings.IndexByte(t.initials, d.at(key, 0))
 		if i < 0 {
 			i = len(t.children)
 			t.initials += string([]byte{d.at(key, 0)})
-			t.children = append(t.children, tree[T]{label: strings.Clone(key)})
+			t.children = append(t.children, tree[T]{label: key})
 		}
 		child := &t.children[i]
 		shared := 1
