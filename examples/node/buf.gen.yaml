@@ -5,4 +5,5 @@ inputs:
 plugins:
   - local: protoc-gen-ts_proto
     out: gen
-    opt: [outputServices=grpc-js, env=node, importSuffix=.js, outputJsonMethods=false]
+    # With env=node every payload would be copied, which nearly doubles the time to decode.
+    opt: [outputServices=grpc-js, importSuffix=.js, outputJsonMethods=false]

@@ -15,6 +15,9 @@ from pubsub.v1.pubsub_pb2_grpc import PubSubStub
 
 log = logging.getLogger(__name__)
 
+# A channel, a payload and headers.
+Outgoing = tuple[str, bytes, dict[str, str] | None]
+
 BATCH_BYTES = 64 << 10
 
 # A stream that ends with no reason has lost its connection.
@@ -36,9 +39,7 @@ def connect(address: str) -> grpc.aio.Channel:
     return grpc.aio.insecure_channel(address, options=[("grpc.keepalive_time_ms", 30_000)])
 
 
-async def publish_all(
-    connection: grpc.aio.Channel, messages: Iterable[pubsub_pb2.PublishRequest]
-) -> int:
+async def publish_all(connection: grpc.aio.Channel, messages: Iterable[Outgoing]) -> int:
     """Publish in order, without waiting between batches, and return the sum of receivers.
 
     A refused message does not stop the others. The first is raised at the end.
@@ -56,18 +57,22 @@ async def publish_all(
     return receivers
 
 
-def _batches(
-    messages: Iterable[pubsub_pb2.PublishRequest],
-) -> Iterator[pubsub_pb2.PublishStreamRequest]:
-    batch, size = [], 0
-    for message in messages:
-        batch.append(message)
-        size += message.ByteSize()
+def _batches(messages: Iterable[Outgoing]) -> Iterator[pubsub_pb2.PublishStreamRequest]:
+    batch = pubsub_pb2.PublishStreamRequest()
+    add, size = batch.messages.add, 0
+    for channel, payload, headers in messages:
+        # Built in place, since a PublishRequest made apart would be copied into the batch.
+        message = add(channel=channel, payload=payload)
+        size += len(channel) + len(payload)  # an estimate is enough this far below 4 MiB
+        if headers:
+            message.headers.update(headers)
+            size += sum(len(name) + len(value) for name, value in headers.items())
         if size >= BATCH_BYTES:
-            yield pubsub_pb2.PublishStreamRequest(messages=batch)
-            batch, size = [], 0
-    if batch:
-        yield pubsub_pb2.PublishStreamRequest(messages=batch)
+            yield batch
+            batch = pubsub_pb2.PublishStreamRequest()
+            add, size = batch.messages.add, 0
+    if batch.messages:
+        yield batch
 
 
 async def subscribe(

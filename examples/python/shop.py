@@ -17,12 +17,11 @@ from pubsub.v1.pubsub_pb2_grpc import PubSubStub
 
 async def order(connection: grpc.aio.Channel, channel: str, files: list[Path]) -> None:
     """Publish each file as an order."""
-    orders = [
-        PublishRequest(channel=channel, payload=file.read_bytes(), headers={"order": file.name})
-        for file in files
-    ]
+    orders = [(channel, file.read_bytes(), {"order": file.name}) for file in files]
     if len(orders) == 1:
-        receivers = (await PubSubStub(connection).Publish(orders[0], timeout=10)).receivers
+        _, payload, headers = orders[0]
+        request = PublishRequest(channel=channel, payload=payload, headers=headers)
+        receivers = (await PubSubStub(connection).Publish(request, timeout=10)).receivers
     else:
         receivers = await bus.publish_all(connection, orders)
     print(f"published {len(orders)}, received {receivers}")

@@ -4,7 +4,7 @@ import { createInterface } from "node:readline";
 import { credentials } from "@grpc/grpc-js";
 import { Redis } from "ioredis";
 import { type PublishRequest, PubSubClient } from "../gen/pubsub/v1/pubsub.js";
-import { publishAll, subscribe } from "../src/bus.js";
+import { publishAll, subscribe, wideWindow } from "../src/bus.js";
 
 const [server, role, address = "", channel = ""] = process.argv.slice(2);
 const size = Number(process.argv[6]);
@@ -15,11 +15,17 @@ function report(): void {
   process.stdout.write(`${arrived}\n`);
 }
 
-function check(payload: Buffer): void {
-  if (payload.length !== size || payload.readUIntLE(0, 6) !== arrived) {
+function check(payload: Uint8Array): void {
+  if (payload.length !== size || readNumber(payload) !== arrived) {
     throw new Error(`message ${arrived} was lost, repeated or damaged`);
   }
   if (++arrived % stride === 0) report();
+}
+
+function readNumber(payload: Uint8Array): number {
+  let number = 0;
+  for (let i = 5; i >= 0; i--) number = number * 256 + (payload[i] ?? 0);
+  return number;
 }
 
 function makePayload(number: number): Buffer {
@@ -43,7 +49,7 @@ function* messages(first: number, end: number): Generator<PublishRequest> {
 }
 
 async function useStubs(): Promise<void> {
-  const client = new PubSubClient(address, credentials.createInsecure());
+  const client = new PubSubClient(address, credentials.createInsecure(), wideWindow);
   if (role === "subscribe") {
     return subscribe(client, {
       channels: [channel],

@@ -22,6 +22,9 @@ import {
 /** Pings notice a server that has vanished. */
 export const keepalive: ChannelOptions = { "grpc.keepalive_time_ms": 30_000 };
 
+/** For a busy subscriber, which would wait on Node's default window of 64 KiB. */
+export const wideWindow: ChannelOptions = { "grpc-node.flow_control_window": 1 << 20 };
+
 const batchBytes = 64 << 10;
 
 const passingReasons = new Set([

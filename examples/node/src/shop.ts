@@ -65,7 +65,7 @@ function bill(client: DurablesClient): Promise<never> {
   return reconnecting(() => consume(client, billing, charge));
 }
 
-function digest(payload: Buffer): string {
+function digest(payload: Uint8Array): string {
   return createHash("sha256").update(payload).digest("hex");
 }
 

@@ -9,7 +9,7 @@ import redis
 from redis.utils import HIREDIS_AVAILABLE
 
 import bus
-from pubsub.v1.pubsub_pb2 import Message, PublishRequest
+from pubsub.v1.pubsub_pb2 import Message
 
 server, role, address, channel = sys.argv[1:5]
 size, stride = int(sys.argv[5]), int(sys.argv[6])
@@ -47,7 +47,7 @@ async def use_stubs() -> None:
             return
         report()
         for run in runs():
-            messages = (PublishRequest(channel=channel, payload=make_payload(n)) for n in run)
+            messages = ((channel, make_payload(number), None) for number in run)
             await bus.publish_all(connection, messages)
 
 
@@ -59,12 +59,12 @@ def use_redis() -> None:
     if role == "subscribe":
         subscriber = client.pubsub()  # type: ignore[no-untyped-call]
         subscriber.subscribe(channel)
-        events = subscriber.listen()
-        next(events)  # the confirmation
+        # Reading the connection is much faster than listen(), which makes a dict of each event.
+        read = subscriber.connection.read_response
+        read()  # the confirmation
         report()
-        for event in events:
-            check(event["data"])
-        return
+        while True:
+            check(read()[2])
     report()
     pipeline = client.pipeline(transaction=False)
     for run in runs():
