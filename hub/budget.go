@@ -14,6 +14,7 @@ type budget struct {
 	slots   *[slotCount]time.Duration // nil until the first wait
 	waiters int
 	updated time.Duration
+	charged time.Duration // when last, if ever
 }
 
 func (b *budget) addWaiters(now time.Duration, n int) {
@@ -24,7 +25,12 @@ func (b *budget) addWaiters(now time.Duration, n int) {
 	b.waiters += n
 }
 
+// charge adds a wait that has just ended. It too counts once where it overlaps others.
 func (b *budget) charge(now, waited time.Duration) {
+	if b.charged != 0 {
+		waited = max(0, min(waited, now-b.charged))
+	}
+	b.charged = max(b.charged, now, 1)
 	b.addWaiters(now, 1)
 	b.slots[int64(b.updated/slotLength)%slotCount] += waited
 	b.waiters--

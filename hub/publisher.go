@@ -42,9 +42,11 @@ func (p *Publisher) PublishBatch(ctx context.Context, messages []Message, receiv
 	return p.PublishShares(ctx, messages, receivers, nil)
 }
 
-// PublishShares is PublishBatch for a hub whose groups have members in other hubs
-// too: messages[i] goes to a group only if shares says so. A nil shares says yes.
-func (p *Publisher) PublishShares(ctx context.Context, messages []Message, receivers []int32, shares func(i int, group Topic) bool) error {
+// PublishShares is PublishBatch for one hub among several: messages[i] goes to a
+// topic's subscribers only if shares says so. For a topic with no group, one answer
+// may stand for the next messages too. It runs under the hub's read locks, and a
+// nil shares says yes.
+func (p *Publisher) PublishShares(ctx context.Context, messages []Message, receivers []int32, shares func(i int, topic Topic) bool) error {
 	d := dispatches.Get().(*dispatch)
 	d.publisher, d.parcel.hub, d.shares, d.position = p, p.hub, shares, 0
 	defer d.finish()
@@ -172,9 +174,11 @@ func (d *dispatch) deliver(run []Message, size int, receivers []int32) {
 	for _, a := range d.audiences {
 		d.parcel.fill(a.pattern(), run, size)
 		var count int32
-		for _, m := range a.everyone {
-			if d.deliverTo(m.subscriber) {
-				count++
+		if d.shares == nil || d.shares(d.position, a.topic("")) {
+			for _, m := range a.everyone {
+				if d.deliverTo(m.subscriber) {
+					count++
+				}
 			}
 		}
 		for i := range receivers {

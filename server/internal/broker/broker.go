@@ -46,6 +46,7 @@ type Broker struct {
 
 	node         *cluster.Node // or nil
 	leave        context.CancelFunc
+	leaving      atomic.Bool // its groups have been handed over, and take no new member
 	availability availability
 
 	sessions        sessions
