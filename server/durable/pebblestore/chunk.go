@@ -19,6 +19,10 @@ import (
 // worthwhileBytes is the least that is worth compressing or sharing.
 const worthwhileBytes = 1 << 10
 
+// incompressibleRun is how many times its own size is stored as it is after a chunk
+// that would not shrink. Trying each would take most of the committer's time.
+const incompressibleRun = 16
+
 // A span is the chunks of one durable whose numbers are in [from, end).
 type span struct{ id, from, end uint64 }
 
@@ -29,11 +33,11 @@ func (c *committer) writeChunks(now time.Time) {
 		c.record = appendChunkHeader(c.record[:0], now, chunk.count)
 		switch original := chunk.original; {
 		case original.twins == 0:
-			c.record = appendBody(c.record, chunk.packed)
+			c.record = c.appendBody(c.record, chunk.packed)
 		case original == chunk:
 			c.lastBody++
 			chunk.body = c.lastBody
-			c.scratch = appendBody(c.scratch[:0], chunk.packed)
+			c.scratch = c.appendBody(c.scratch[:0], chunk.packed)
 			_ = c.batch.Set(key(bodySpace, 0, chunk.body), c.scratch, nil)
 			_ = c.batch.Set(key(countSpace, 0, chunk.body), appendNumbers(nil, uint64(1+chunk.twins)), nil)
 			fallthrough
@@ -69,12 +73,14 @@ func (c *committer) findTwins() {
 }
 
 // appendBody appends packed messages, compressed if that saves an eighth.
-func appendBody(dst, packed []byte) []byte {
-	if len(packed) >= worthwhileBytes {
+func (c *committer) appendBody(dst, packed []byte) []byte {
+	if c.uncompressed -= len(packed); c.uncompressed <= 0 && len(packed) >= worthwhileBytes {
 		dst = slices.Grow(dst, 1+s2.MaxEncodedLen(len(packed)))
 		if compressed := s2.EncodeSnappy(dst[len(dst)+1:cap(dst)], packed); len(compressed) <= len(packed)-len(packed)/8 {
+			c.uncompressed = 0
 			return append(append(dst, snappyBody), compressed...)
 		}
+		c.uncompressed = incompressibleRun * len(packed)
 	}
 	return append(append(dst, plainBody), packed...)
 }

@@ -96,6 +96,8 @@ type committer struct {
 	tails    []uint64 // for each queue of the group, its tail's sequence when sealed
 	deleted  []span   // the chunks that the batch deletes
 	lastBody uint64
+	// uncompressed is the bytes to store before compression is tried again.
+	uncompressed int
 
 	record, scratch []byte
 	page            page
