@@ -65,7 +65,7 @@ const invocation = `(?m)(?:^|[|;&(]|\bdo |\bthen )\s*(?:\w+=\S* +)*(?:timeout \S
 
 var (
 	ours       = regexp.MustCompile(invocation + `(pubsub|grpcurl)\s`)
-	plainShell = regexp.MustCompile(`^(\w+=|(export|unset|echo|printf|cat|seq|mkdir|cd|openssl|sleep)\s|curl\s[^|]*(127\.0\.0\.1|localhost):\d)`)
+	plainShell = regexp.MustCompile(`^(\w+=(\$\(|("[^"]*"|'[^']*'|\S*)\s*(#|$))|(export|unset|echo|printf|cat|seq|mkdir|cd|openssl|sleep)\s|curl\s[^|]*(127\.0\.0\.1|localhost):\d)`)
 	outsider   = regexp.MustCompile(invocation + `(sudo|ssh|make|go|git|docker|kubectl|systemctl|redis-cli|kill|pkill)\s`)
 	serves     = regexp.MustCompile(invocation + `pubsub +serve\b`)
 	staysOpen  = regexp.MustCompile(`\bpubsub +(durables? +)?(p?subscribe|consume)\b|[/.](Subscribe|Consume|Watch)\b|\btail -[fF]`)
@@ -112,7 +112,13 @@ func follow(t *testing.T, page string) error {
 			failures = append(failures, r.take(s))
 		}
 	}
-	return errors.Join(append(failures, r.stopClients())...)
+	failures = append(failures, r.stopClients())
+	for _, server := range r.servers {
+		if !server.running() && errors.Join(failures...) != nil {
+			t.Logf("a server has ended: %s", server)
+		}
+	}
+	return errors.Join(failures...)
 }
 
 func (r *reader) address(port string) string {

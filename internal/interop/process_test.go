@@ -184,10 +184,17 @@ func listen(t *testing.T) net.Listener {
 	return listener
 }
 
+// handedOut holds addresses that may look free only because their server is starting.
+var handedOut sync.Map
+
 func freeAddress(t *testing.T) string {
 	listener := listen(t)
 	defer listener.Close()
-	return listener.Addr().String()
+	address := listener.Addr().String()
+	if _, taken := handedOut.LoadOrStore(address, true); taken {
+		return freeAddress(t)
+	}
+	return address
 }
 
 func listening(address string) bool {
