@@ -68,13 +68,22 @@ func (g *group) add(queues []*queue, m *hub.Message, size int64) {
 	}
 }
 
-func (g *group) record(p *parcel) record {
-	first := p.spans[0]
-	value := g.packed[first.start:first.end:first.end]
-	for _, span := range p.spans[1:] {
-		value = append(value, g.packed[span.start:span.end]...)
+// batch returns as many parcels as make one atomic write, from the given one on.
+func (g *group) batch(from int) (records []record) {
+	bytes := 0
+	// Half of the messages in a batch are left for the parts of large chunks.
+	for _, p := range g.parcels[from:min(from+batchMessages/2, len(g.parcels))] {
+		first := p.spans[0]
+		value := g.packed[first.start:first.end:first.end]
+		for _, span := range p.spans[1:] {
+			value = append(value, g.packed[span.start:span.end]...)
+		}
+		records = append(records, record{kind: chunkKind, key: p.queue.key, value: value, content: p.content})
+		if bytes += p.bytes; bytes >= groupBytes {
+			break
+		}
 	}
-	return record{kind: chunkKind, key: p.queue.key, value: value, content: p.content}
+	return records
 }
 
 var scratches = sync.Pool{New: func() any { return new(durable.Matches[*queue]) }}
@@ -115,7 +124,7 @@ func (s *Store) enqueue(queues []*queue, m *hub.Message, result *commit, i int) 
 		signal(s.appended)
 		s.sealed.Wait()
 	}
-	size, copies := int64(m.Size()), 0
+	size, copies, name := int64(m.Size()), 0, ""
 	for _, q := range queues {
 		if q.settings == nil {
 			continue
@@ -124,8 +133,8 @@ func (s *Store) enqueue(queues []*queue, m *hub.Message, result *commit, i int) 
 		if !q.settings.DropOldest {
 			needed += q.backlog().bytes + q.reserved
 		}
-		if copies++; needed > q.limit {
-			result.Refuse(i, durable.QueueFull(q.settings.Name, q.limit))
+		if copies, name = copies+1, q.settings.Name; needed > q.limit {
+			result.Refuse(i, durable.QueueFull(name, q.limit))
 			return
 		}
 	}
@@ -133,6 +142,8 @@ func (s *Store) enqueue(queues []*queue, m *hub.Message, result *commit, i int) 
 	case copies == 0:
 	case s.refusal != nil:
 		result.Refuse(i, s.refusal)
+	case s.fill >= refusingFill:
+		result.Refuse(i, durable.Errorf(durable.ErrFull, name, "is in a NATS account whose storage is over 90%% full"))
 	default:
 		s.open.add(queues, m, size)
 		result.Accept(i, copies)
@@ -193,19 +204,17 @@ func (s *Store) writeGroup(g *group) error {
 		return nil
 	}
 	ctx, start := s.running, time.Now()
-	var sequence uint64
-	for rest := g.parcels; len(rest) > 0; {
-		var records []record
-		for bytes := 0; len(rest) > 0 && len(records) < batchMessages/2 && bytes < 2*groupBytes; rest = rest[1:] {
-			records, bytes = append(records, g.record(rest[0])), bytes+rest[0].bytes
+	sequence, written, err := uint64(0), 0, error(nil)
+	for err == nil && written < len(g.parcels) {
+		records := g.batch(written)
+		if sequence, err = s.journal.write(ctx, records...); err == nil || errors.Is(err, errWritten) {
+			written, err = written+len(records), nil
 		}
-		var err error
-		switch sequence, err = s.journal.write(ctx, records...); {
-		case errors.Is(err, errNoSpace) && len(records)+len(rest) == len(g.parcels):
-			return durable.Errorf(durable.ErrFull, g.parcels[0].name, "cannot grow: %v", err)
-		case err != nil && !errors.Is(err, errWritten):
-			return unavailable(ctx, err)
-		}
+	}
+	if errors.Is(err, errNoSpace) && written == 0 {
+		return durable.Errorf(durable.ErrFull, g.parcels[0].name, "cannot grow: %v", err)
+	} else if err != nil {
+		return unavailable(ctx, err)
 	}
 	s.options.OnSync(time.Since(start))
 	// The messages are safe even if this node is slow to see them, which only loosens its quotas.

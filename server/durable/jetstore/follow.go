@@ -1,8 +1,10 @@
 package jetstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"time"
 
@@ -13,15 +15,28 @@ import (
 func (s *Store) follow() {
 	for {
 		err := s.followOnce(s.running)
-		if s.running.Err() != nil {
-			return
+		s.mu.Lock()
+		if s.interruption = err; errors.Is(err, errDamaged) {
+			// Going on without the record could lose or repeat messages.
+			s.options.Logger.Error("cannot read on in JetStream", "stream", s.journal.name, "after", s.applied, "error", err)
+			s.stop(unavailable(s.running, err))
+			s.dismissAll(context.Cause(s.running))
 		}
-		s.options.Logger.Debug("following the durables in JetStream afresh", "cause", err)
+		s.mu.Unlock()
 		select {
 		case <-time.After(retryDelay):
 		case <-s.running.Done():
+			return
 		}
 	}
+}
+
+// behind returns the error of a node that does not see what has been written.
+func (s *Store) behind() error {
+	if s.interruption != nil {
+		return fmt.Errorf("this node cannot follow the stream: %w", s.interruption)
+	}
+	return errors.New("this node has fallen behind the stream")
 }
 
 // followOnce reads on from the last record until it misses one or hears nothing.
@@ -59,12 +74,7 @@ func (s *Store) followOnce(ctx context.Context) error {
 		if metadata.Sequence.Consumer != expected {
 			return errors.New("a record went missing")
 		}
-		if err := s.receive(ctx, msg, metadata); errors.Is(err, errDamaged) {
-			// Going on without it could lose or repeat messages.
-			s.options.Logger.Error("cannot read on in JetStream", "stream", s.journal.name, "sequence", metadata.Sequence.Stream, "error", err)
-			s.stop(unavailable(ctx, err))
-			return err
-		} else if err != nil {
+		if err := s.receive(ctx, msg, metadata); err != nil {
 			return err
 		}
 	}
@@ -125,6 +135,7 @@ func (s *Store) receive(ctx context.Context, msg jetstream.Msg, metadata *jetstr
 		}
 	}
 	s.applied, s.heard = sequence, time.Now().Round(0) // the wall clock counts a machine's sleep
+	s.interruption, s.unseenLeases = nil, 0
 	for waiter, wanted := range s.waiters {
 		if wanted <= sequence {
 			close(waiter)
@@ -157,8 +168,9 @@ func (s *Store) await(ctx context.Context, sequence uint64) error {
 		s.mu.Lock()
 		if s.loaded || s.applied == seen || ctx.Err() != nil || s.running.Err() != nil {
 			delete(s.waiters, waiter)
+			err := cmp.Or(context.Cause(s.running), s.behind())
 			s.mu.Unlock()
-			return errors.Join(errors.New("this node has fallen behind the stream"), context.Cause(s.running))
+			return err
 		}
 		seen = s.applied
 		s.mu.Unlock()

@@ -126,7 +126,7 @@ func replacing(sequence uint64) nats.Header {
 }
 
 // write stores all of the records or none, once however often it has to try, and
-// returns the sequence of the last. After [errStale] nothing was written.
+// returns the sequence of the last. [errStale] and [errNoSpace] mean none.
 func (j *journal) write(ctx context.Context, records ...record) (sequence uint64, err error) {
 	var msgs []*nats.Msg
 	for _, r := range records {
@@ -145,19 +145,21 @@ func (j *journal) write(ctx context.Context, records ...record) (sequence uint64
 			inDoubt = inDoubt || !errors.Is(err, jetstream.ErrNoStreamResponse)
 			return true, err
 		}
+		var verdict error
 		switch refusal.ErrorCode {
 		case codeDuplicateBatch:
 			return false, errWritten
 		case codeWrongSequence, codeSubjectBusy:
-			if !inDoubt {
-				err = errStale
-			}
-			return false, err
+			verdict = errStale
 		case codeAccountFull, codeServerFull:
-			return false, errNoSpace
+			verdict = errNoSpace
 		default:
 			return true, err
 		}
+		if inDoubt {
+			return false, err // an earlier attempt may be the cause
+		}
+		return false, verdict
 	})
 	return sequence, err
 }

@@ -50,6 +50,9 @@ type Store struct {
 	applied uint64
 	heard   time.Time
 
+	interruption error // why following last broke off, until it goes on
+	unseenLeases int   // renewals since a record was applied
+
 	waiters  map[chan struct{}]uint64 // each closed once its sequence is applied
 	catalog  map[string]listing       // by nameKey
 	retired  map[string]retirement    // likewise
@@ -59,7 +62,8 @@ type Store struct {
 	open    *group
 	spare   []byte // for the next group to pack into
 	sealed  sync.Cond
-	refusal error // of every publish, while it is set
+	refusal error   // of every publish, while it is set
+	fill    float64 // see [journal.fill]
 }
 
 var _ durable.Store = (*Store)(nil)
@@ -95,6 +99,8 @@ func Open(ctx context.Context, conn *nats.Conn, cluster string, options durable.
 	s.loaded = true
 	s.mu.Unlock()
 
+	s.measureSpace()
+	s.background.Go(func() { s.everySecond(s.measureSpace) })
 	var suspects map[uint64]bool
 	s.background.Go(func() { s.everySecond(func() { suspects = s.reap(suspects) }) })
 	s.background.Go(func() { s.everySecond(s.tidy) })

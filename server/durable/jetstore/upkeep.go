@@ -58,17 +58,24 @@ func (s *Store) catchUp(ctx context.Context) error {
 	return s.await(ctx, sequence)
 }
 
-// renew keeps the lease or, if it cannot, ends the consumers that depend on it.
+// renew keeps the lease. If it cannot, or this node has long seen not even that,
+// it ends the consumers, which would otherwise wait in silence.
 func (s *Store) renew() {
 	_, err := s.writeLease(s.running)
-	if err == nil || s.running.Err() != nil {
-		return
-	}
-	s.options.Logger.Warn("cannot reach the durables in JetStream", "stream", s.journal.name, "error", err)
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.unseenLeases++; err == nil && s.unseenLeases > int(patience/renewInterval) {
+		err, s.unseenLeases = s.behind(), 0
+	}
+	if err != nil && s.running.Err() == nil {
+		s.options.Logger.Warn("cannot reach the durables in JetStream", "stream", s.journal.name, "error", err)
+		s.dismissAll(unavailable(s.running, err))
+	}
+}
+
+func (s *Store) dismissAll(err error) {
 	for _, q := range s.queues {
-		q.dismiss(unavailable(s.running, err))
+		q.dismiss(err)
 	}
 }
 
