@@ -32,10 +32,17 @@ func (n *node) recover() {
 	n.eventually("the node works again", func() bool { return n.Store.(*jetstore.Store).Refresh(n.Ctx) == nil })
 }
 
-func TestOrderSurvivesTheLossOfTheLeader(t *testing.T) {
+func TestServersLost(t *testing.T) {
 	t.Parallel()
+	together(t, map[string]func(*testing.T, *natstest.Servers){
+		"OrderSurvivesTheLossOfTheLeader":     orderSurvivesTheLossOfTheLeader,
+		"DurablesSurviveARestartOfAllOfNATS":  durablesSurviveARestartOfAllOfNATS,
+		"NothingIsAcknowledgedWithoutAQuorum": nothingIsAcknowledgedWithoutAQuorum,
+	}, func(t *testing.T, test func(*testing.T, *natstest.Servers)) { test(t, natstest.Start(t, 3)) })
+}
+
+func orderSurvivesTheLossOfTheLeader(t *testing.T, servers *natstest.Servers) {
 	const total = 300
-	servers := natstest.Start(t, 3)
 	a, b := join(t, servers, "c"), join(t, servers, "c")
 	a.Put(durable.Settings{Name: "one", Channels: []string{"c"}})
 	a.Put(durable.Settings{Name: "two", Channels: []string{"c"}})
@@ -80,9 +87,7 @@ func TestOrderSurvivesTheLossOfTheLeader(t *testing.T) {
 	}
 }
 
-func TestDurablesSurviveARestartOfAllOfNATS(t *testing.T) {
-	t.Parallel()
-	servers := natstest.Start(t, 3)
+func durablesSurviveARestartOfAllOfNATS(t *testing.T, servers *natstest.Servers) {
 	a, b := join(t, servers, "c"), join(t, servers, "c")
 	a.Put(durable.Settings{Name: "d"})
 	a.Publish("d", "1", "2")
@@ -220,9 +225,7 @@ func TestANewerFormatIsRefusedByName(t *testing.T) {
 	}
 }
 
-func TestNothingIsAcknowledgedWithoutAQuorum(t *testing.T) {
-	t.Parallel()
-	servers := natstest.Start(t, 3)
+func nothingIsAcknowledgedWithoutAQuorum(t *testing.T, servers *natstest.Servers) {
 	a := join(t, servers, "c")
 	a.Put(durable.Settings{Name: "d"})
 	r := a.Attach("d", "", 0)

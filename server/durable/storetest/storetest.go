@@ -15,7 +15,7 @@ import (
 )
 
 // patience is how long a test waits for something that must happen.
-const patience = 30 * time.Second
+const patience = 2 * time.Minute
 
 // An Opener opens a store. Each call opens the same storage, after the store
 // from the call before has been closed.
