@@ -49,7 +49,7 @@ type checkCommand struct {
 func (c *checkCommand) Run(report *report) error {
 	h, err := history.Load(c.History)
 	if err == nil {
-		report.check(h)
+		report.check(report.out, h)
 	}
 	return err
 }
@@ -120,7 +120,7 @@ func (c *runCommand) round(ctx context.Context, config soak.Config, report *repo
 	}
 	defer details.Close()
 	fmt.Fprintln(details, flags(config))
-	if report.checkTo(io.MultiWriter(report.out, details), h) == 0 && !c.Keep {
+	if report.check(io.MultiWriter(report.out, details), h) == 0 && !c.Keep {
 		return os.RemoveAll(config.Directory)
 	}
 	fmt.Fprintf(report.out, "  the history and logs are in %s\n", config.Directory)

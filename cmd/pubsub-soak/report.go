@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/pubsub/pubsub/internal/soak/check"
 	"github.com/pubsub/pubsub/internal/soak/history"
@@ -20,10 +21,8 @@ type report struct {
 	operations, faults, violations int
 }
 
-func (r *report) check(h *history.History) { r.checkTo(r.out, h) }
-
-// checkTo checks one round, describes it, and returns the number of its violations.
-func (r *report) checkTo(out io.Writer, h *history.History) (violations int) {
+// check checks one round, describes it, and returns the number of its violations.
+func (r *report) check(out io.Writer, h *history.History) (violations int) {
 	faults, endings, checked := map[string]int{}, map[string]int{}, map[string]int{}
 	for _, f := range h.Faults {
 		faults[string(f.Kind)]++
@@ -36,6 +35,7 @@ func (r *report) checkTo(out io.Writer, h *history.History) (violations int) {
 		checked[result.Checker] = result.Checked
 	}
 	fmt.Fprintf(out, "  faults:  %s\n  endings: %s\n  checked: %s\n", tally(faults), tally(endings), tally(checked))
+	fmt.Fprintf(out, "  longest time with no publish acknowledged: %s\n", h.LongestOutage().Round(time.Millisecond))
 	for _, result := range results {
 		violations += len(result.Violations)
 		for i, violation := range result.Violations {

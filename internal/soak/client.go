@@ -160,6 +160,15 @@ func (s *session) end(cause error) {
 	s.hangUp(cause)
 }
 
+// pause waits before the next request, and reports whether there is to be one. Some
+// requests follow at once, so that they overlap in the server.
+func (s *session) pause(longest time.Duration) bool {
+	if s.dice.oneIn(3) {
+		return s.working.Err() == nil
+	}
+	return sleep(s.working, s.dice.between(0, longest))
+}
+
 func (s *session) token() string {
 	if s.guest {
 		return s.round.servers.guestToken

@@ -93,11 +93,11 @@ func (s *session) handle(deliveries []*pubsubv1.Delivery, canAnswer bool) (answe
 	return answers
 }
 
-// manage repeats a call to the first node, past no proxy, until it succeeds.
-func (r *round) manage(ctx context.Context, what string, call func(context.Context, pubsubv1.DurablesClient) error) error {
+// manage repeats a call to a node, past no proxy, until it succeeds.
+func (r *round) manage(ctx context.Context, node int, what string, call func(context.Context, pubsubv1.DurablesClient) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	address := r.servers.address(0, "grpc")
+	address := r.servers.address(node, "grpc")
 	if address == "" {
 		return fmt.Errorf("%s: the node is down", what)
 	}
@@ -109,7 +109,7 @@ func (r *round) manage(ctx context.Context, what string, call func(context.Conte
 }
 
 func (r *round) createDurables(ctx context.Context) error {
-	return r.manage(ctx, "creating the durables", func(ctx context.Context, stub pubsubv1.DurablesClient) error {
+	return r.manage(ctx, 0, "creating the durables", func(ctx context.Context, stub pubsubv1.DurablesClient) error {
 		for _, d := range durables {
 			settings := &pubsubv1.Durable{Name: d.Name, Patterns: []string{d.Pattern}}
 			if _, err := stub.PutDurable(ctx, &pubsubv1.PutDurableRequest{Durable: settings}); err != nil {
@@ -120,10 +120,9 @@ func (r *round) createDurables(ctx context.Context) error {
 	})
 }
 
-// awaitDrain waits until the consumers have emptied every durable.
-func (r *round) awaitDrain(ctx context.Context) error {
-	r.draining.Store(true)
-	return r.manage(ctx, "draining the durables", func(ctx context.Context, stub pubsubv1.DurablesClient) error {
+// awaitDrain waits until a node says that the consumers have emptied every durable.
+func (r *round) awaitDrain(ctx context.Context, node int) error {
+	return r.manage(ctx, node, fmt.Sprint("draining the durables, as seen by node ", node), func(ctx context.Context, stub pubsubv1.DurablesClient) error {
 		list, err := stub.ListDurables(ctx, &pubsubv1.ListDurablesRequest{})
 		for _, d := range list.GetDurables() {
 			if d.GetBacklog() > 0 {

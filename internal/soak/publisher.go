@@ -49,7 +49,7 @@ func publish(s *session) error {
 			}
 		}
 	})
-	for s.dice.oneIn(3) && s.working.Err() == nil || sleep(s.working, s.dice.between(0, 60*time.Millisecond)) {
+	for s.pause(60 * time.Millisecond) {
 		batch := s.newBatch()
 		unanswered <- batch
 		p.send(batch)

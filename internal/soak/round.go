@@ -45,7 +45,8 @@ type round struct {
 	// floods asks any publisher that can for a burst of large messages.
 	floods chan struct{}
 	// proxies outlive their sessions while a fault holds them up.
-	proxies  sync.WaitGroup
+	proxies sync.WaitGroup
+	// draining tells consumers to leave nothing unanswered.
 	draining atomic.Bool
 
 	mu      sync.Mutex // guards the lists; an entry belongs to whoever added it
@@ -83,8 +84,12 @@ func Run(ctx context.Context, config Config) (*history.History, error) {
 	workers.Go(func() { r.harmClients(loading) })
 	workers.Go(func() { r.harmServers(ctx, loading) })
 	workers.Wait()
-	if err := r.awaitDrain(ctx); err != nil {
-		r.incident("%v", err)
+	r.draining.Store(true)
+	for node := range r.Nodes { // which shows too that each has recovered
+		if err := r.awaitDrain(ctx, node); err != nil {
+			r.incident("%v", err)
+			break
+		}
 	}
 	stopConsuming()
 	consumers.Wait()

@@ -41,7 +41,7 @@ func subscribe(s *session) error {
 	}
 
 	send(history.Command{Kind: history.Subscribe, Names: []string{floodChannel, "live.a"}})
-	for s.dice.oneIn(4) || sleep(s.working, s.dice.between(0, 200*time.Millisecond)) {
+	for s.pause(200 * time.Millisecond) {
 		send(s.newCommand())
 	}
 	switch s.dice.IntN(6) {

@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"slices"
 	"time"
 )
 
@@ -220,6 +221,21 @@ func (h *History) Operations() int {
 		count += len(s.Commands) + len(s.Events)
 	}
 	return count
+}
+
+// LongestOutage is the longest time between two acknowledgements, from any node.
+func (h *History) LongestOutage() (longest time.Duration) {
+	var times []Time
+	for _, p := range h.Publishes {
+		if p.Acknowledged() {
+			times = append(times, p.End)
+		}
+	}
+	slices.Sort(times)
+	for i := 1; i < len(times); i++ {
+		longest = max(longest, times[i]-times[i-1])
+	}
+	return longest
 }
 
 // Injected counts the faults that were caused on purpose.
