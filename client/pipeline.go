@@ -13,14 +13,15 @@ import (
 )
 
 const (
-	// A batch is full once it reaches either of these.
-	batchBytes    = 256 << 10
+	// A batch is full once it reaches either of these. The server wakes each
+	// subscriber once a batch, so size pays in the spread and patterns benchmarks.
+	batchBytes    = 512 << 10
 	batchMessages = 8192
 
 	// A batch that is not full waits while eagerBatches are unanswered. So batches
 	// grow with the load, and need no timer.
 	eagerBatches = 2
-	maxBatches   = 16
+	maxBatches   = 8
 )
 
 // A batch is the messages of one request. Once done is closed it does not change.
