@@ -40,6 +40,7 @@ type mailbox struct {
 	lent    int64   // memory that the reader has, still in the hub's total
 	asleep  bool    // the reader found nothing, and nobody has undertaken to wake it
 	idle    bool    // the reader has taken nothing since it found nothing
+	excused bool    // the reader is waiting for something other than its client
 	movedAt time.Duration
 	room    chan struct{} // closed when the mailbox is no longer behind
 	delays  budget        // the waiting that it has caused

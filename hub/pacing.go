@@ -26,7 +26,29 @@ func (m *mailbox) patienceLocked(now time.Duration) time.Duration {
 	if m.lag.Load() != lagBehind {
 		return 0
 	}
-	return min(m.movedAt+stallAfter-now, m.hub.options.SlowGrace-m.delays.spent(now))
+	return min(stallAfter-m.stillFor(now), m.hub.options.SlowGrace-m.delays.spent(now))
+}
+
+// stillFor is how long the reader has taken nothing, through its own fault.
+func (m *mailbox) stillFor(now time.Duration) time.Duration {
+	if m.excused {
+		return 0
+	}
+	return now - m.movedAt
+}
+
+// Excuse is for a reader that must wait for something other than its client. Until
+// done is called it does not count as stalled, so publishers wait for it within
+// [Options.SlowGrace].
+func (s *Subscriber) Excuse() (done func()) {
+	m := &s.mailbox
+	set := func(excused bool) {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.excused, m.movedAt = excused, m.hub.now()
+	}
+	set(true)
+	return func() { set(false) }
 }
 
 // awaitRoom waits, for at most limit, while the mailbox is worth waiting for.
@@ -138,7 +160,7 @@ func (h *Hub) shed() {
 		m := &s.mailbox
 		m.mu.Lock()
 		if c := (candidate{subscriber: s, backlog: int64(m.backlog) + m.lent}); c.backlog > 0 {
-			if !m.idle && now-m.movedAt > stallAfter {
+			if !m.idle && m.stillFor(now) > stallAfter {
 				c.stalled = 1
 			}
 			candidates = append(candidates, c)

@@ -124,6 +124,17 @@ func TestStalledReaderIsWaitedForOnlyOnceUntilItMoves(t *testing.T) {
 	})
 }
 
+func TestExcusedReaderIsWaitedForUntilItsGraceIsSpent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const grace = 4 * time.Second
+		h := hub.New(hub.Options{BufferBytes: mib, SlowGrace: grace})
+		done := laggingReader(t, h, "c").Excuse()
+		defer done()
+		time.Sleep(2 * stallAfter)
+		want(t, "the wait", timed(func() { publish(t, h.NewPublisher(), text("c", "")) }), grace)
+	})
+}
+
 func TestSubscriberCausesNoMoreThanItsGraceInAnyMinute(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const grace = 2 * time.Second

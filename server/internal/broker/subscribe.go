@@ -142,6 +142,7 @@ func (s *Subscriber) Take(dst []*hub.Chunk, limit int) ([]*hub.Chunk, error) {
 		return chunks, err
 	}
 	if finished := s.finished.Load(); len(chunks) > len(dst) && s.begun.Load() != s.known {
+		defer s.live.Excuse()() // a lost node holds this up for seconds
 		err, s.known = s.term.Sync(context.Background()), finished
 	} else {
 		err = s.term.Check()
