@@ -66,7 +66,9 @@ func (c *connection) logIn(user, password []byte) error {
 		return errWrongPassword
 	case b.Open():
 	case c.subscriptions == 0:
-		c.become(caller)
+		if c.become(caller); c.caller == nil {
+			return errHungUp // the farewell says why
+		}
 	case caller.Name() != c.caller.Name():
 		return errorf("a connection that has subscriptions cannot change its user; unsubscribe or RESET first")
 	}
