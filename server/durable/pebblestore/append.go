@@ -69,21 +69,14 @@ func (s *Store) Append(msgs []hub.Message, skip []bool) durable.Commit {
 	a := appenders.Get().(*appender)
 	defer appenders.Put(a)
 	var result *commit
-	for start, end := 0, 0; start < len(msgs); start = end {
-		if end++; skip != nil && skip[start] {
-			continue
-		}
-		// A run of messages on one channel is matched and locked for once.
-		for end < len(msgs) && msgs[end].Channel == msgs[start].Channel && (skip == nil || !skip[end]) {
-			end++
-		}
+	for start, end := range durable.Runs(msgs, skip) {
 		queues := s.routes.Match(msgs[start].Channel, &a.matches)
 		if len(queues) == 0 {
 			continue
 		}
 		s.mu.Lock()
 		if result == nil {
-			result = &commit{stored: make([]int32, len(msgs))}
+			result = &commit{Outcomes: durable.NewOutcomes(len(msgs))}
 			s.measureDisk()
 		}
 		for i := start; i < end; i++ {
@@ -114,7 +107,7 @@ func (s *Store) enqueue(queues []*queue, packed []byte, size int, result *commit
 			continue
 		}
 		if !q.fits(size) {
-			result.refuse(i, refusal{kind: queueFull, name: q.settings.Name, limit: q.limit})
+			result.Refuse(i, durable.QueueFull(q.settings.Name, q.limit))
 			return
 		}
 		if copies++; first == nil {
@@ -124,19 +117,20 @@ func (s *Store) enqueue(queues []*queue, packed []byte, size int, result *commit
 	switch bytes := int64(copies) * int64(len(packed)); {
 	case copies == 0:
 	case s.err != nil:
-		result.refuse(i, s.err)
+		result.Refuse(i, s.err)
 	case bytes > MaxCopyBytes:
-		result.refuse(i, fmt.Errorf("%w: a message of %d bytes matches %d durables, and its copies may take at most %d bytes",
+		result.Refuse(i, fmt.Errorf("%w: a message of %d bytes matches %d durables, and its copies may take at most %d bytes",
 			durable.ErrLimit, len(packed), copies, MaxCopyBytes))
 	case !s.disk.reserve(bytes):
-		result.refuse(i, refusal{kind: diskFull, name: first.settings.Name, limit: s.disk.floor})
+		result.Refuse(i, diskFullError{first.settings.Name, s.disk.floor})
 	default:
 		for _, q := range queues {
 			if !q.deleted {
 				q.push(packed, size)
 			}
 		}
-		result.stored[i], result.group = copies, s.open
+		result.Accept(i, int(copies))
+		result.group = s.open
 	}
 }
 
@@ -147,51 +141,24 @@ func (q *queue) fits(size int) bool {
 	return q.backlogBytes()+int64(size) <= q.limit
 }
 
-// A refusal is a [durable.ErrFull] whose text is made only if it is read, since
-// a full queue may refuse millions of messages a second.
-type refusal struct {
-	kind  refusalKind
+// A diskFullError makes its text only if it is read, as [durable.QueueFull] does.
+type diskFullError struct {
 	name  string
-	limit int64
+	floor int64
 }
 
-type refusalKind int
+func (e diskFullError) Unwrap() error { return durable.ErrFull }
 
-const (
-	queueFull refusalKind = iota
-	diskFull
-)
-
-func (r refusal) Unwrap() error { return durable.ErrFull }
-
-func (r refusal) Error() string {
-	if r.kind == diskFull {
-		return durable.Errorf(durable.ErrFull, r.name, "is on a nearly full disk, where %d bytes must stay free", r.limit).Error()
-	}
-	return durable.Errorf(durable.ErrFull, r.name, "has no room for the message within its limit of %d bytes", r.limit).Error()
+func (e diskFullError) Error() string {
+	return durable.Errorf(durable.ErrFull, e.name, "is on a nearly full disk, where %d bytes must stay free", e.floor).Error()
 }
 
 // A commit is the result of one Append.
 type commit struct {
-	group   *group // has the last stored message; groups reach the disk in order
-	stored  []int32
-	refused []error // nil until one is
-}
-
-func (c *commit) refuse(i int, err error) {
-	if c.refused == nil {
-		c.refused = make([]error, len(c.stored))
-	}
-	c.refused[i] = err
+	durable.Outcomes
+	group *group // has the last stored message; groups reach the disk in order
 }
 
 func (c *commit) Wait(ctx context.Context) error {
 	return c.group.wait(ctx)
-}
-
-func (c *commit) Outcome(i int) (stored int, err error) {
-	if c.refused != nil {
-		err = c.refused[i]
-	}
-	return int(c.stored[i]), err
 }

@@ -41,10 +41,10 @@ func (s *Store) put(settings *durable.Settings) (*queue, error) {
 	q := s.find(settings.Name)
 	if q == nil {
 		if len(s.queues) >= s.options.MaxDurables {
-			return nil, durable.Errorf(durable.ErrLimit, settings.Name, "would pass the server's limit of %d durables", s.options.MaxDurables)
+			return nil, s.options.TooMany(settings.Name)
 		}
 		if s.measureDisk(); !s.disk.reserve(durable.MaxNameBytes) {
-			return nil, refusal{kind: diskFull, name: settings.Name, limit: s.disk.floor}
+			return nil, diskFullError{settings.Name, s.disk.floor}
 		}
 	}
 	q, err := s.define(settings)

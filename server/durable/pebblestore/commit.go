@@ -147,7 +147,7 @@ func (c *committer) commitGroup() (last bool, err error) {
 	for i, q := range g.queues {
 		q.synced = c.tails[i]
 		err = errors.Join(err, c.shed(q))
-		q.watchFill()
+		q.store.options.WarnIfFilling(&q.warned, q.settings, q.backlogBytes())
 		q.notify()
 	}
 	c.garbage.committed(bodies)

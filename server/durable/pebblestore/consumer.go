@@ -9,14 +9,6 @@ import (
 	"github.com/pubsub/pubsub/server/durable"
 )
 
-const (
-	// joinDelay is how long a consumer that joins running ones takes nothing. One
-	// that only looks has left by then, without having reordered their messages.
-	joinDelay = 100 * time.Millisecond
-	// fieldOverhead is roughly what a delivery, or a header, adds to a response.
-	fieldOverhead = 24
-)
-
 // An ending is the way that a consumer leaves.
 type ending int
 
@@ -41,7 +33,7 @@ type consumer struct {
 	held        int
 	heldBytes   int
 	isolated    bool        // it holds a message that must be alone
-	joining     *time.Timer // set until joinDelay has passed
+	joining     *time.Timer // set until durable.JoinDelay has passed
 	waiting     bool        // in Next, for wake
 	answered    bool        // it has acked or nacked
 	toldDropped int64       // reported since its last answer, so perhaps not seen
@@ -51,10 +43,10 @@ type consumer struct {
 func (q *queue) attach(name string, window int) *consumer {
 	c := &consumer{queue: q, name: name, window: window, wake: make(chan struct{}, 1), done: make(chan struct{})}
 	if i := slices.IndexFunc(q.consumers, func(old *consumer) bool { return old.name == name }); i >= 0 && name != "" {
-		err := durable.Errorf(durable.ErrReplaced, q.settings.Name, "has a new consumer named %q", name)
+		err := durable.Replaced(q.settings.Name, name)
 		q.consumers[i].end(err, broken)
 	} else if len(q.consumers) > 0 {
-		c.joining = time.AfterFunc(joinDelay, func() {
+		c.joining = time.AfterFunc(durable.JoinDelay, func() {
 			q.store.mu.Lock()
 			defer q.store.mu.Unlock()
 			c.join()
@@ -146,7 +138,7 @@ func (c *consumer) take() (items []durable.Delivery, missing uint64) {
 			missing = sequence
 			break
 		}
-		if budget -= m.size + fieldOverhead*(1+len(m.Headers)); budget < 0 && len(items) > 0 {
+		if budget -= durable.ResponseSize(&m.Message); budget < 0 && len(items) > 0 {
 			break
 		}
 		if e == nil {

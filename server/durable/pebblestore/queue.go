@@ -13,8 +13,6 @@ const (
 	maxDelayed = 65_536
 	// timerGrain bounds how often a queue's entries are scanned for due ones.
 	timerGrain = 10 * time.Millisecond
-	// longestWait keeps deadlines from overflowing.
-	longestWait = 100 * 365 * 24 * time.Hour
 )
 
 // A position is a point in a queue: the sequence of the message that follows it,
@@ -152,7 +150,7 @@ func (q *queue) fail(e *entry, why durable.Failure, delay time.Duration) {
 
 // deadline returns the time that is wait from now, and has expire run by then.
 func (q *queue) deadline(wait time.Duration) time.Duration {
-	wait = min(wait, longestWait)
+	wait = min(wait, durable.LongestWait)
 	due := q.store.now() + wait
 	if q.timerDue == 0 || due < q.timerDue {
 		q.timerDue = due
@@ -204,17 +202,5 @@ func (q *queue) dismiss(err error) {
 	}
 	if q.timer != nil {
 		q.timer.Stop()
-	}
-}
-
-// watchFill logs once each time that the queue rises past four fifths of its limit.
-func (q *queue) watchFill() {
-	switch bytes := q.backlogBytes(); {
-	case bytes < q.limit/2:
-		q.warned = false
-	case bytes >= q.limit-q.limit/5 && !q.warned:
-		q.warned = true
-		q.store.options.Logger.Warn("durable is over 80% full", "durable", q.settings.Name,
-			"backlog_bytes", bytes, "limit_bytes", q.limit, "drop_oldest", q.settings.DropOldest)
 	}
 }
