@@ -104,7 +104,7 @@ func (p *part) add(i int, m *hub.Message) int {
 	}
 	if n := len(p.indices); n == 0 || p.indices[n-1] != i {
 		p.indices = append(p.indices, i)
-		p.frame.messages = hub.AppendMessage(p.frame.messages, m)
+		p.frame.add(m)
 	}
 	return len(p.indices) - 1
 }

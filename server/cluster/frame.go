@@ -14,10 +14,22 @@ type frame struct {
 	// patience is how long the publisher may still be made to wait.
 	patience time.Duration
 	// learned is the last of the receiver's announcements that the origin had applied.
-	learned  uint64
-	shares   shares
-	count    int
-	messages []byte // packed
+	learned uint64
+	shares  shares
+	count   int
+	// messages are packed, with an empty channel where it is that of the one before.
+	messages []byte
+	channel  string // of the last one added
+}
+
+func (f *frame) add(m *hub.Message) {
+	packed := *m
+	if m.Channel == f.channel {
+		packed.Channel = ""
+	} else {
+		f.channel = m.Channel
+	}
+	f.messages = hub.AppendMessage(f.messages, &packed)
 }
 
 // shares says which groups get each message from one node's hub.
@@ -74,12 +86,14 @@ func readFrame(body []byte) (*frame, error) {
 
 // unpack appends the frame's messages, which point into it.
 func (f *frame) unpack(dst []hub.Message) ([]hub.Message, error) {
-	packed := f.messages
+	packed, channel := f.messages, ""
 	for range f.count {
 		m, rest, err := hub.CutMessage(packed)
 		if err != nil {
 			return dst, errMalformed
 		}
+		channel = cmp.Or(m.Channel, channel)
+		m.Channel = channel
 		dst, packed = append(dst, m), rest
 	}
 	return dst, nil

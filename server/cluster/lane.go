@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/pubsub/pubsub/hub"
+	"github.com/pubsub/pubsub/internal/bufpool"
 )
 
 // A lane is one remote publisher's frames, waiting for this hub. It lasts while it
@@ -16,9 +17,9 @@ type lane struct {
 }
 
 type arrival struct {
-	frame *frame
-	call  uint64
-	land  func() // or nil; see flights
+	frame  *frame
+	record record
+	land   func() // or nil; see flights
 }
 
 func (p *peer) enqueue(r record) error {
@@ -26,7 +27,7 @@ func (p *peer) enqueue(r record) error {
 	if err != nil {
 		return err
 	}
-	a := arrival{frame: f, call: r.call}
+	a := arrival{frame: f, record: r}
 	if len(f.shares.picks) > 0 {
 		a.land = p.term.node.flights.begin()
 	}
@@ -59,6 +60,9 @@ func (p *peer) drain(id Lane, l *lane) {
 			}
 			if a.land != nil {
 				a.land()
+			}
+			if a.record.buffer != nil {
+				bufpool.Put(a.record.buffer)
 			}
 		}
 	}
@@ -101,6 +105,6 @@ func (p *peer) deliver(publisher *hub.Publisher, a arrival) (err error) {
 	for _, n := range space.receivers {
 		space.reply = appendNumbers(space.reply, int(n))
 	}
-	p.write(recordReply, a.call, space.reply)
+	p.write(recordReply, a.record.call, space.reply)
 	return nil
 }

@@ -26,8 +26,10 @@ const (
 const (
 	// windowBytes bounds what is sent and not acknowledged, and so what a frozen
 	// node leaves waiting in the network.
-	windowBytes    = 4 << 20
-	maxPacketBytes = 1 << 20
+	windowBytes = 4 << 20
+	// maxPacketBytes is small enough for a NATS server to pass a packet on without
+	// allocating: see the benchmark "one-to-one across nodes".
+	maxPacketBytes = 4000
 	// tick is how often a link with something outstanding asks after it.
 	tick = 100 * time.Millisecond
 	// maxSilentTicks is long enough for a dead node to have been removed.
@@ -70,17 +72,13 @@ func newLink(id string, member Member, to string) *link {
 	}
 }
 
-// write queues the parts, together. Unless they are larger than a packet they go in
-// one, and so are read without a copy.
+// write queues the parts, together.
 func (l *link) write(parts ...[]byte) {
 	left := 0
 	for _, part := range parts {
 		left += len(part)
 	}
 	l.mu.Lock()
-	if l.room() < left {
-		l.addPacket(left)
-	}
 	for _, part := range parts {
 		for len(part) > 0 {
 			if l.room() == 0 {

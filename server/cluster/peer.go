@@ -20,7 +20,7 @@ type peer struct {
 
 	learned atomic.Uint64 // the last of its announcements that the table has
 
-	partial []byte // of a record; belongs to receive
+	records assembler // belongs to receive
 
 	mu       sync.Mutex
 	lastCall uint64
@@ -81,26 +81,9 @@ func (c *call) wait(ctx context.Context) (reply []byte, answered bool, err error
 	}
 }
 
-// receive handles the records that a packet completes. Their bodies stay valid.
+// receive handles the records that a packet completes.
 func (p *peer) receive(packet []byte) error {
-	stream := p.link.receive(packet)
-	if len(p.partial) > 0 {
-		stream = append(p.partial, stream...)
-	}
-	for {
-		r, rest, ok := cutRecord(stream)
-		if !ok {
-			break
-		}
-		if err := p.handle(r); err != nil {
-			return err
-		}
-		stream = rest
-	}
-	if p.partial = stream; len(stream) == 0 {
-		p.partial = nil
-	}
-	return nil
+	return p.records.feed(p.link.receive(packet), p.handle)
 }
 
 func (p *peer) handle(r record) error {

@@ -6,12 +6,16 @@ import (
 	"math"
 
 	"github.com/pubsub/pubsub/hub"
+	"github.com/pubsub/pubsub/internal/bufpool"
 )
 
 // A link carries records: a body's length in four bytes, a kind, the number of a
 // call or an announcement in eight bytes, and the body. A body is made of unsigned
 // varints, strings that follow their length, and packed messages.
 const recordHeaderSize = 13
+
+// maxClaimBytes is the most memory that a length alone, which may be corrupt, claims.
+const maxClaimBytes = 8 << 20
 
 type recordKind byte
 
@@ -39,18 +43,48 @@ type record struct {
 	kind recordKind
 	call uint64
 	body []byte
+	// buffer, if set, holds the body, and may be recycled once that is done with.
+	buffer *[]byte
 }
 
-// cutRecord splits off the first record of a stream, if all of it is there.
-func cutRecord(stream []byte) (r record, rest []byte, ok bool) {
-	if len(stream) < recordHeaderSize {
-		return r, stream, false
+// An assembler cuts a stream into records.
+type assembler struct {
+	header  []byte // of the next record, as far as it has come
+	partial record // whose body is coming in pieces, if it has a buffer
+	missing int
+}
+
+// feed hands on the records that data completes. Their bodies may point into data.
+func (a *assembler) feed(data []byte, handle func(record) error) error {
+	for len(data) > 0 {
+		if a.partial.buffer == nil {
+			n := min(recordHeaderSize-len(a.header), len(data))
+			if a.header, data = append(a.header, data[:n]...), data[n:]; len(a.header) < recordHeaderSize {
+				return nil
+			}
+			a.missing = int(binary.BigEndian.Uint32(a.header))
+			a.partial = record{kind: recordKind(a.header[4]), call: binary.BigEndian.Uint64(a.header[5:])}
+			if a.header = a.header[:0]; a.missing > len(data) {
+				a.partial.buffer = bufpool.Get(min(a.missing, maxClaimBytes))
+				a.partial.body = (*a.partial.buffer)[:0]
+			}
+		}
+		n := min(a.missing, len(data))
+		if a.partial.buffer == nil {
+			a.partial.body = data[:n]
+		} else {
+			a.partial.body = append(a.partial.body, data[:n]...)
+		}
+		if data, a.missing = data[n:], a.missing-n; a.missing > 0 {
+			return nil
+		}
+		whole := a.partial
+		a.partial = record{}
+		if err := handle(whole); err != nil {
+			return err
+		}
 	}
-	end := recordHeaderSize + int(binary.BigEndian.Uint32(stream))
-	if len(stream) < end {
-		return r, stream, false
-	}
-	return record{recordKind(stream[4]), binary.BigEndian.Uint64(stream[5:]), stream[recordHeaderSize:end]}, stream[end:], true
+	return nil
 }
 
 func appendNumbers(dst []byte, numbers ...int) []byte {

@@ -1,20 +1,23 @@
 package cluster_test
 
 import (
+	"net"
 	"testing"
 
-	"github.com/pubsub/pubsub/internal/natstest"
-	"github.com/pubsub/pubsub/server"
-	"github.com/pubsub/pubsub/server/cluster/natsnet"
 	"github.com/pubsub/pubsub/server/internal/conformance"
-	"github.com/pubsub/pubsub/server/servertest"
 )
 
 func TestThreeNodesAnswerAsOneRedisDoes(t *testing.T) {
-	redis := conformance.StartRedis(t)
-	var addrs []string
-	for _, url := range natstest.Start(t, 3).URLs() {
-		addrs = append(addrs, servertest.Listen(t, func(c *server.Config) { c.Cluster = natsnet.New(url, "test") }).Addr())
+	oracle := conformance.Target{Driver: conformance.RESP2, Addrs: []string{conformance.StartRedis(t)}}
+	a, b, c, _ := startCluster(t)
+	t.Run("gRPC", func(t *testing.T) {
+		conformance.Run(t, oracle, conformance.Target{Driver: conformance.GRPC, Addrs: []string{a.Addr(), b.Addr(), c.Addr()}})
+	})
+	target := conformance.Target{Driver: conformance.RESP2}
+	for _, n := range []*node{a, b, c} {
+		listener := must(net.Listen("tcp", "127.0.0.1:0"))
+		target.Addrs = append(target.Addrs, listener.Addr().String())
+		go func() { _ = n.ServeRedis(listener) }() // until the node shuts down
 	}
-	conformance.Run(t, conformance.Target{Driver: conformance.RESP2, Addrs: []string{redis}}, conformance.Target{Driver: conformance.GRPC, Addrs: addrs})
+	t.Run("Redis", func(t *testing.T) { conformance.Run(t, oracle, target) })
 }

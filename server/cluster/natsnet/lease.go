@@ -156,8 +156,10 @@ func (m *member) evict(ctx context.Context, id string, revision uint64) {
 func (m *member) watch(ctx context.Context, entries chan<- jetstream.KeyValueEntry) {
 	for ctx.Err() == nil {
 		attempt, cancel := context.WithCancel(ctx)
-		silence := time.AfterFunc(rewatchAfter, cancel)
+		// JetStream may give the watch to a server that it does not yet know is down.
+		silence := time.AfterFunc(renewEvery, cancel)
 		if watcher, err := m.bucket.WatchAll(attempt); err == nil {
+			silence.Reset(rewatchAfter)
 			m.tasks.Go(func() {
 				for entry := range m.updates(watcher) {
 					select {

@@ -25,6 +25,8 @@ const (
 	// requestTimeout bounds each later request, and each write to a server that has
 	// stopped reading.
 	requestTimeout = time.Second
+	// writeBufferBytes lets a large frame's packets share a system call.
+	writeBufferBytes = 256 << 10
 )
 
 // A Network is one node's access to a named cluster.
@@ -51,6 +53,7 @@ func (n *Network) Join(ctx context.Context, id string) (cluster.Member, error) {
 	var err error
 	m.conn, err = nats.Connect(n.url, append(slices.Clone(n.options),
 		nats.NoReconnect(),
+		nats.WriteBufferSize(writeBufferBytes),
 		nats.FlusherTimeout(requestTimeout),
 		nats.ClosedHandler(func(conn *nats.Conn) { m.fail(errors.Join(nats.ErrConnectionClosed, conn.LastError())) }),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
