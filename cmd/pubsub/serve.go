@@ -21,9 +21,10 @@ type serveCommand struct {
 	LogLevel      slog.Level    `default:"info" help:"One of debug, info, warn and error."`
 	LogFormat     string        `default:"text" enum:"text,json" help:"One of text and json."`
 
-	Store  storeFlags  `embed:"" group:"Durables"`
-	Access accessFlags `embed:"" group:"Access"`
-	Limits limitFlags  `embed:"" group:"Limits"`
+	Store   storeFlags   `embed:"" group:"Durables"`
+	Cluster clusterFlags `embed:"" group:"Cluster"`
+	Access  accessFlags  `embed:"" group:"Access"`
+	Limits  limitFlags   `embed:"" group:"Limits"`
 }
 
 // An endpoint is a protocol and, unless it is turned off, its address.
@@ -60,9 +61,14 @@ func (c *serveCommand) Run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	running, err := server.New(config)
+	disconnect, err := c.Cluster.apply(ctx, &config, c.Store.dir())
 	if err != nil {
 		return err
+	}
+	defer disconnect()
+	running, err := server.New(config)
+	if err != nil {
+		return unlessStopped(ctx, err)
 	}
 
 	ctx, stop := context.WithCancel(ctx)
@@ -73,6 +79,9 @@ func (c *serveCommand) Run(ctx context.Context) (err error) {
 		tasks.Wait()
 	}()
 	tasks.Go(c.Access.reloader(ctx, running, config.Logger))
+	if err := running.Ready(ctx); err != nil {
+		return unlessStopped(ctx, err)
+	}
 	for _, e := range endpoints {
 		if e.listener, err = new(net.ListenConfig).Listen(ctx, "tcp", e.resolved.String()); err != nil {
 			return err
@@ -90,6 +99,14 @@ func (c *serveCommand) Run(ctx context.Context) (err error) {
 		config.Logger.Info("shutting down", "grace", c.ShutdownGrace)
 		return nil
 	}
+}
+
+// unlessStopped drops the error of a wait that a signal has ended, as it asked to.
+func unlessStopped(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return nil
+	}
+	return err
 }
 
 // resolve returns the endpoints that are on, and refuses an unsafe one before
