@@ -75,6 +75,7 @@ func collect(s broker.Stats, out chan<- prometheus.Metric) {
 	byReason("pubsub_cuts_total", s.Cuts, "Subscribers and consumers that the server ended, other than at shutdown.",
 		broker.SlowConsumer, broker.Denied, broker.Unauthenticated, broker.Unavailable)
 
+	gauge("pubsub_cluster_nodes", float64(s.Nodes), "Nodes that this one sees, itself included; 0 while it is out of its cluster.")
 	gauge("pubsub_subscribers", float64(s.Subscribers), "Streams that hold a subscription.")
 	gauge("pubsub_subscriptions", float64(s.Subscriptions), "Channels plus patterns, over all subscribers.")
 	gauge("pubsub_patterns", float64(s.Patterns), "Distinct patterns that have a subscriber.")

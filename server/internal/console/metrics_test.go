@@ -39,7 +39,7 @@ func TestMetricsCountWhatHappened(t *testing.T) {
 		`pubsub_refused_total{reason="REASON_BACKLOG_FULL"}`: 3, `pubsub_refused_total{reason="REASON_INVALID"}`: 1,
 		`pubsub_cuts_total{reason="REASON_SLOW_CONSUMER"}`: 0, "pubsub_paced_seconds_total": 0,
 		"pubsub_subscribers": 2, "pubsub_subscriptions": 3, "pubsub_patterns": 1, "pubsub_buffer_limit_bytes": 1 << 30,
-		"pubsub_durables": 1, "pubsub_consumers": 0, "pubsub_backlog_messages": 2,
+		"pubsub_durables": 1, "pubsub_consumers": 0, "pubsub_backlog_messages": 2, "pubsub_cluster_nodes": 1,
 		"pubsub_backlog_fullest_ratio": got["pubsub_backlog_bytes"] / 10_000,
 		`grpc_server_handled_total{grpc_code="OK",grpc_method="Publish",grpc_service="pubsub.v1.PubSub",grpc_type="unary"}`: 9,
 	} {
