@@ -4,7 +4,7 @@ CONSOLE_TOOLS := .tools/console
 .PHONY: lint-console
 lint-console: $(CONSOLE_TOOLS)/installed ## Check the types and style of the status page's JavaScript; needs npm
 	$(CONSOLE_TOOLS)/node_modules/.bin/tsc --allowJs --checkJs --noEmit --strict --target es2023 --module es2022 $(CONSOLE)/page/*.js
-	$(CONSOLE_TOOLS)/node_modules/.bin/eslint --config $(CONSOLE_TOOLS)/eslint.config.js --max-warnings 0 $(CONSOLE)/page
+	$(CONSOLE_TOOLS)/node_modules/.bin/eslint --config $(CONSOLE_TOOLS)/eslint.config.js --max-warnings 0 $(CONSOLE)/page $(CONSOLE)/lint
 
 $(CONSOLE_TOOLS)/installed: $(wildcard $(CONSOLE)/lint/*)
 	mkdir -p $(@D) && cp $^ $(@D)

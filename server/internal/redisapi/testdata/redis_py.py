@@ -7,14 +7,17 @@ import redis
 
 def echo(host: str, port: int) -> None:
     client = redis.Redis(host=host, port=port)
-    subscription = client.pubsub()
+    subscription = client.pubsub()  # type: ignore[no-untyped-call]
     subscription.subscribe("question")
     for event in subscription.listen():
         if event["type"] == "subscribe":
             client.publish("answer", "ready")
         else:
             # The default pipeline is a transaction.
-            counts: list[int] = client.pipeline().publish("nobody", "").publish("answer", event["data"]).execute()
+            pipeline = client.pipeline()
+            pipeline.publish("nobody", "")
+            pipeline.publish("answer", event["data"])
+            counts: list[int] = pipeline.execute()
             assert counts == [0, 1], counts
             return
 
