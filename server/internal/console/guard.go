@@ -2,6 +2,7 @@ package console
 
 import (
 	"fmt"
+	"log/slog"
 	"net/http"
 	"net/netip"
 	"net/url"
@@ -31,16 +32,24 @@ func (s *Server) guard(next func(http.ResponseWriter, *http.Request, broker.Admi
 		if err == nil {
 			admin, err = caller.Admin()
 		}
-		switch {
-		case err == nil:
+		if err == nil {
 			next(w, r, admin)
-		case isBearer && broker.AsError(err).Reason == broker.Denied:
-			http.Error(w, err.Error(), http.StatusForbidden)
-		default:
-			// After a 403, a browser would keep the wrong user's token and never ask again.
-			w.Header().Set("WWW-Authenticate", `Basic realm="pubsub", charset="UTF-8"`)
-			http.Error(w, err.Error()+"; give an admin's token as the password, with any user name", http.StatusUnauthorized)
+			return
 		}
+		denied, level := broker.AsError(err).Reason == broker.Denied, slog.LevelInfo
+		if denied {
+			level = slog.LevelWarn
+		}
+		// The route, since the path is the client's text and could hold its token.
+		s.broker.Config().Logger.Log(r.Context(), level, "refused a console request",
+			"address", r.RemoteAddr, "route", r.Pattern, "error", err)
+		if denied && isBearer {
+			http.Error(w, err.Error(), http.StatusForbidden)
+			return
+		}
+		// After a 403, a browser would keep the wrong user's token and never ask again.
+		w.Header().Set("WWW-Authenticate", `Basic realm="pubsub", charset="UTF-8"`)
+		http.Error(w, err.Error()+"; give an admin's token as the password, with any user name", http.StatusUnauthorized)
 	})
 }
 

@@ -3,8 +3,10 @@ package console_test
 import (
 	"crypto/tls"
 	"encoding/base64"
+	"log/slog"
 	"net/http"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -38,6 +40,22 @@ func TestWithUsersAllButMetricsNeedsAnAdmin(t *testing.T) {
 				mentions(t, got.header.Get("WWW-Authenticate"), "Basic")
 			}
 		}
+	}
+}
+
+func TestARefusalIsLoggedWithoutItsToken(t *testing.T) {
+	t.Parallel()
+	file := must(os.Create(filepath.Join(t.TempDir(), "log")))
+	defer file.Close()
+	s := newSite(t, withUsers, func(c *server.Config) { c.Logger = slog.New(slog.NewTextHandler(file, nil)) })
+	s.expect(http.StatusUnauthorized, "/page/guessed-token?guessed-token", "Authorization", basic("guessed-token"))
+	s.expect(http.StatusForbidden, "/status.json", "Authorization", "Bearer shop-token")
+
+	log := string(must(os.ReadFile(file.Name())))
+	mentions(t, log, `INFO msg="refused a console request" address=127.0.0.1:`, "unknown token",
+		`WARN msg="refused a console request"`, `user \"shop\" is not an admin`)
+	if strings.Contains(log, "-token") {
+		t.Errorf("a token is in the log:\n%s", log)
 	}
 }
 
