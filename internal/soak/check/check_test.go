@@ -156,6 +156,10 @@ func TestWhatThePromisesAllowRaisesNoAlarm(t *testing.T) {
 			endBefore(s.reader, s.two, history.SlowConsumer)
 			s.fault(history.Pause, s.reader).Client = ""
 		},
+		"a reader that took long to reach its cut": func(s *script) {
+			endBefore(s.reader, s.two, history.SlowConsumer)
+			s.fault(history.Stall, s.reader).End = s.two.Start
+		},
 		"a member cut off with its copy": func(s *script) {
 			endBefore(s.second, s.two, history.Broken)
 			s.fault(history.Cut, s.second)

@@ -43,9 +43,15 @@ func (a *analysis) noticed(s *history.Session) history.Time { return a.after(s, 
 
 // explains reports whether a fault of one of the kinds can be what ended a session.
 func (a *analysis) explains(s *history.Session, kinds ...history.FaultKind) bool {
+	// A subscriber with a backlog learns of its end late: all it knows is that the
+	// server ended it after its horizon.
+	ended := s.End
+	if i := slices.IndexFunc(a.streams, func(other *stream) bool { return other.Session == s }); i >= 0 {
+		ended = min(ended, a.streams[i].horizon)
+	}
 	return slices.ContainsFunc(a.Faults, func(f *history.Fault) bool {
 		return slices.Contains(kinds, f.Kind) && befalls(f, s) &&
-			f.Start <= s.End && s.Start <= f.End && s.End <= a.after(s, f.End)
+			f.Start <= s.End && s.Start <= f.End && ended <= a.after(s, f.End)
 	})
 }
 
