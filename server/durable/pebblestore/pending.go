@@ -152,14 +152,20 @@ func (p *pending) live() iter.Seq[*entry] {
 	}
 }
 
+// A sparedChunk outlives its neighbours, because it has a live entry.
+type sparedChunk struct {
+	number uint64
+	bytes  uint64 // at most
+}
+
 // chunksBefore lists, in order, the chunks below limit that have a live entry.
-func (p *pending) chunksBefore(limit uint64) (chunks []uint64) {
+func (p *pending) chunksBefore(limit uint64) (chunks []sparedChunk) {
 	for e := range p.live() {
 		if e.chunk >= limit {
 			break
 		}
-		if len(chunks) == 0 || chunks[len(chunks)-1] != e.chunk {
-			chunks = append(chunks, e.chunk)
+		if len(chunks) == 0 || chunks[len(chunks)-1].number != e.chunk {
+			chunks = append(chunks, sparedChunk{e.chunk, max(chunkBytes, uint64(e.size))})
 		}
 	}
 	return chunks

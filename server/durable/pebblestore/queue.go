@@ -42,9 +42,9 @@ type queue struct {
 	// The head is saved a moment after it changes.
 	fresh   position // the first message that was never delivered
 	pending pending
-	dropped int64    // lost to DropOldest, and not yet reported
-	trimmed position // the chunks before it are deleted,
-	spared  []uint64 // except for these, which had pending messages
+	dropped int64         // lost to DropOldest, and not yet reported
+	trimmed position      // the chunks before it are deleted,
+	spared  []sparedChunk // except for these, which had pending messages
 	unsaved bool
 
 	// What the committer has yet to write.

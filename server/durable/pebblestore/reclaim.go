@@ -4,6 +4,7 @@ package pebblestore
 // message needs, and the reclaimer has Pebble compact where they were.
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"slices"
@@ -38,15 +39,17 @@ func (c *committer) trim(q *queue) {
 	}
 	needed := q.pending.chunksBefore(q.trimmed.sequence)
 	for _, chunk := range q.spared {
-		if _, found := slices.BinarySearch(needed, chunk); !found {
-			_ = c.batch.Delete(key(chunkSpace, q.id, chunk), nil)
-			c.deleted = append(c.deleted, span{q.id, chunk, chunk + 1})
-			freed += chunkBytes
+		if _, found := slices.BinarySearchFunc(needed, chunk, byNumber); !found {
+			_ = c.batch.Delete(key(chunkSpace, q.id, chunk.number), nil)
+			c.deleted = append(c.deleted, span{q.id, chunk.number, chunk.number + 1})
+			freed += chunk.bytes
 		}
 	}
 	q.spared = needed
 	c.garbage.add(q.id, q.trimmed.sequence, freed)
 }
+
+func byNumber(a, b sparedChunk) int { return cmp.Compare(a.number, b.number) }
 
 func (c *committer) deleteChunks(q *queue, from, end uint64) {
 	if from < end {
