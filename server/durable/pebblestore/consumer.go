@@ -29,14 +29,17 @@ type consumer struct {
 	page *page
 
 	// The store's mutex guards the rest.
-	err         error
-	held        int
-	heldBytes   int
-	isolated    bool        // it holds a message that must be alone
-	joining     *time.Timer // set until durable.JoinDelay has passed
-	waiting     bool        // in Next, for wake
-	answered    bool        // it has acked or nacked
-	toldDropped int64       // reported since its last answer, so perhaps not seen
+	err       error
+	held      int
+	heldBytes int
+	isolated  bool        // it holds a message that must be alone
+	joining   *time.Timer // set until durable.JoinDelay has passed
+	waiting   bool        // in Next, for wake
+	answered  bool        // it has acked or nacked
+
+	// Counts of dropped messages that it was sent and may not have seen.
+	toldAhead int64 // with messages that it holds, until it answers for those
+	toldLoose int64 // the rest, until its next answer
 }
 
 // attach adds a consumer, in place of any with the same name.
@@ -78,8 +81,7 @@ func (c *consumer) Next(ctx context.Context) (durable.Deliveries, error) {
 	for c.err == nil {
 		items, missing := c.take()
 		if len(items) > 0 || q.dropped > 0 && q.available() == 0 && c.hasRoom() {
-			dropped := q.dropped
-			c.toldDropped, q.dropped = c.toldDropped+dropped, 0
+			dropped := c.tellDropped(items)
 			q.changed()
 			return durable.Deliveries{Items: items, Dropped: dropped}, nil
 		}
@@ -92,6 +94,20 @@ func (c *consumer) Next(ctx context.Context) (durable.Deliveries, error) {
 		}
 	}
 	return durable.Deliveries{}, c.err
+}
+
+// tellDropped takes the queue's count of dropped messages, to go with items. An
+// answer for an earlier message does not show that the consumer has read this far.
+func (c *consumer) tellDropped(items []durable.Delivery) (dropped int64) {
+	q := c.queue
+	dropped, q.dropped = q.dropped, 0
+	if len(items) == 0 {
+		c.toldLoose += dropped
+	} else {
+		q.pending.find(items[0].Sequence).told = dropped
+		c.toldAhead += dropped
+	}
+	return dropped
 }
 
 // wait releases the store's mutex until there may be something to take.
@@ -165,7 +181,9 @@ func (c *consumer) hold(e *entry, due time.Duration) {
 }
 
 func (c *consumer) release(e *entry) {
-	e.holder = nil
+	c.toldAhead -= e.told
+	c.toldLoose += e.told
+	e.holder, e.told = nil, 0
 	c.held--
 	c.heldBytes -= int(e.size)
 	c.isolated = false
@@ -192,12 +210,12 @@ func (c *consumer) answer(sequences []uint64, apply func(*entry)) {
 	if q.deleted || q.store.err != nil || len(sequences) == 0 {
 		return
 	}
-	c.answered, c.toldDropped = true, 0
 	for _, sequence := range sequences {
 		if e := q.pending.find(sequence); e != nil {
 			apply(e)
 		}
 	}
+	c.answered, c.toldLoose = true, 0
 	q.changed()
 }
 
@@ -245,8 +263,10 @@ func (c *consumer) end(err error, how ending) {
 		}
 	}
 	c.join()
-	q.dropped += c.toldDropped
-	c.toldDropped = 0
+	q.dropped += c.toldLoose
+	if how != detached || !c.answered { // a clean detach reads to the end of its stream
+		q.dropped += c.toldAhead
+	}
 
 	var holding []*entry
 	for e := range q.pending.all() {

@@ -98,7 +98,7 @@ func (q *queue) appendTail(dst []byte) []byte {
 func (q *queue) appendHead(dst []byte) []byte {
 	dropped := q.dropped
 	for _, c := range q.consumers {
-		dropped += c.toldDropped
+		dropped += c.toldAhead + c.toldLoose
 	}
 	dst = appendNumbers(dst, q.fresh.sequence, q.fresh.offset, q.trimmed.sequence, q.trimmed.offset,
 		uint64(dropped)+uint64(q.pending.evicted))

@@ -25,6 +25,7 @@ type entry struct {
 	chunk    uint64        // the number in the key of the chunk that has it
 	due      time.Duration // when a held or delayed entry moves on; zero for never
 	holder   *consumer
+	told     int64 // the count of dropped messages that its holder was sent with it
 
 	size, attempts, failures int32
 
