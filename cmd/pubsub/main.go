@@ -4,6 +4,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"os/signal"
 	"reflect"
@@ -58,6 +59,9 @@ func run(ctx context.Context, args []string) (exitCode int) {
 		args = []string{"--help"}
 	}
 	command, err := parser.Parse(args)
+	if err == nil {
+		err = refuseEmptyFlags(command)
+	}
 	if err != nil {
 		notef("%v (see --help)", err)
 		return exitUsage
@@ -70,6 +74,21 @@ func run(ctx context.Context, args []string) (exitCode int) {
 		return exitFailure
 	}
 	return 0
+}
+
+// refuseEmptyFlags catches a shell variable that was not set. Taken as no flag at
+// all, --file "$f" would publish nothing, and --tls-ca "$ca" would connect without
+// TLS. For serve, an empty flag turns off what a variable asks for.
+func refuseEmptyFlags(command *kong.Context) error {
+	if command.Command() == "serve" {
+		return nil
+	}
+	for _, step := range command.Path {
+		if flag := step.Flag; flag != nil && flag.Target.Kind() == reflect.String && flag.Target.String() == "" {
+			return fmt.Errorf("--%s is empty", flag.Name)
+		}
+	}
+	return nil
 }
 
 var errInterrupted = errors.New("interrupted")

@@ -194,6 +194,15 @@ func TestMisuseIsNamed(t *testing.T) {
 	sh.run("psubscribe", strings.Repeat("?", 65)).fails(exitFailure, "64")
 }
 
+func TestAnEmptyFlagIsNotTakenForAnAbsentOne(t *testing.T) {
+	sh := newShell(t)
+	sh.run("publish", "a", "--file", "").fails(exitUsage, "--file is empty")
+	sh.run("numpat", "--tls-ca", "").fails(exitUsage, "--tls-ca is empty")
+	sh.run("subscribe", "a", "--group=").fails(exitUsage, "--group")
+	sh.env = append(sh.env, "PUBSUB_FILE=", "PUBSUB_TOKEN=")
+	sh.run("publish", "a", "").prints("0\n")
+}
+
 func TestIntrospectionAnswersAsRedisDoes(t *testing.T) {
 	sh := newShell(t)
 	sh.run("channels").prints("")
