@@ -45,15 +45,22 @@ async def publish_all(connection: grpc.aio.Channel, messages: Iterable[Outgoing]
     A refused message does not stop the others. The first is raised at the end.
     """
     receivers = 0
-    refusal = None
+    errors: list[Exception] = []
+
+    def requests() -> Iterator[pubsub_pb2.PublishStreamRequest]:
+        try:
+            yield from _batches(messages)
+        except Exception as error:  # gRPC would disguise it as CancelledError
+            errors.insert(0, error)
+
     responses: AsyncIterable[pubsub_pb2.PublishStreamResponse]
-    responses = PubSubStub(connection).PublishStream(_batches(messages))
+    responses = PubSubStub(connection).PublishStream(requests())
     async for response in responses:
         receivers += sum(response.receivers)
-        if response.failures and not refusal:
-            refusal = RefusedError(response.failures[0].detail)
-    if refusal:
-        raise refusal
+        if response.failures and not errors:
+            errors.append(RefusedError(response.failures[0].detail))
+    if errors:
+        raise errors[0]
     return receivers
 
 

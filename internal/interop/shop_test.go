@@ -160,6 +160,23 @@ func TestTheShopSurvivesRestarts(t *testing.T) {
 	})
 }
 
+func TestPythonRaisesTheErrorOfWhatItWasGivenToPublish(t *testing.T) {
+	t.Parallel()
+	const program = `
+import asyncio, sys, bus
+
+async def main() -> None:
+    async with bus.connect(sys.argv[1]) as connection:
+        await bus.publish_all(connection, (("news", bytes(1 // n), None) for n in (1, 0)))
+
+try:
+    asyncio.run(main())
+except ZeroDivisionError:
+    print("raised")
+`
+	start(t, []string{"PYTHONPATH=" + filepath.Join(root, "examples/python")}, python(), "-c", program, serve(t).address).expect("raised")
+}
+
 func TestARefusalEndsAServiceAndNamesItsCause(t *testing.T) {
 	t.Parallel()
 	inEveryLanguage(t, func(t *testing.T, language string) {
