@@ -138,6 +138,8 @@ async def consume(
         async for response in call:
             if response.HasField("attached"):
                 log.info("attached to %s", durable.name)
+            if response.dropped:
+                log.warning("a full durable dropped its oldest messages: %d", response.dropped)
             ack, nack = durables_pb2.Ack(), durables_pb2.Nack()
             for delivery in response.deliveries:
                 try:

@@ -68,6 +68,11 @@ func noise(size int) []byte {
 	return payload
 }
 
+func (s *server) putDurable(json string) {
+	s.t.Helper()
+	start(s.t, nil, "grpcurl", "-plaintext", "-d", `{"durable": `+json+`}`, s.address, "pubsub.v1.Durables/PutDurable").output()
+}
+
 // awaitDurable waits until a durable has this backlog and this many consumers.
 func (s *server) awaitDurable(name string, backlog int64, consumers int32) {
 	s.t.Helper()
@@ -160,6 +165,19 @@ func TestTheShopSurvivesRestarts(t *testing.T) {
 	})
 }
 
+func TestAConsumerTellsOfDroppedMessages(t *testing.T) {
+	t.Parallel()
+	inEveryLanguage(t, func(t *testing.T, language string) {
+		s := serve(t)
+		s.putDurable(`{"name": "billing", "patterns": ["orders.*"], "max_failures": 3, "max_bytes": 10000, "drop_oldest": true}`)
+		older, newer := newOrder(t, "older", noise(6000)), newOrder(t, "newer", noise(6000))
+		shop(t, "go", s.address, "order", "orders.eu", older.path, newer.path).output()
+		bill := shop(t, language, s.address, "bill")
+		bill.expect(newer.line("billed", "orders.eu"))
+		bill.expectLogged("dropped its oldest messages")
+	})
+}
+
 func TestPythonRaisesTheErrorOfWhatItWasGivenToPublish(t *testing.T) {
 	t.Parallel()
 	const program = `
@@ -192,8 +210,7 @@ func TestARefusalEndsAServiceAndNamesItsCause(t *testing.T) {
 		refused("payload", "order", "orders.eu", tooLarge.path)
 		refused("payload", "order", "orders.eu", tooLarge.path, small.path)
 
-		other := `{"durable": {"name": "billing", "channels": ["other"]}}`
-		start(t, nil, "grpcurl", "-plaintext", "-d", other, s.address, "pubsub.v1.Durables/PutDurable").output()
+		s.putDurable(`{"name": "billing", "channels": ["other"]}`)
 		refused("billing", "bill")
 	})
 }

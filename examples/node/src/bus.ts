@@ -116,6 +116,9 @@ export async function consume(
     call.write(ConsumeRequest.create({ attach: { durable } }));
     for await (const response of call as AsyncIterable<ConsumeResponse>) {
       if (response.attached) console.error(`attached to ${durable.name}`);
+      if (response.dropped > 0) {
+        console.error(`a full durable dropped its oldest messages: ${response.dropped}`);
+      }
       const handled: number[] = [];
       const failed: number[] = [];
       for (const { sequence, attempt, message } of response.deliveries) {

@@ -130,6 +130,9 @@ final class Bus implements AutoCloseable {
       if (response.hasAttached()) {
         System.err.println("attached to " + durable.getName());
       }
+      if (response.getDropped() > 0) {
+        System.err.println("a full durable dropped its oldest messages: " + response.getDropped());
+      }
       var ack = Ack.newBuilder();
       var nack = Nack.newBuilder();
       for (Delivery delivery : response.getDeliveriesList()) {
