@@ -44,6 +44,8 @@ var badFiles = []struct {
 	{"empty", "", 1, "empty"},
 	{"only comments", "# nobody\n---\n", 1, "empty"},
 	{"two documents", entry("a") + "---\n" + entry("b"), 4, "second YAML document"},
+	{"indented with a tab", entry("a") + "  publish: [x]\n\tadmin: true\n" + entry("b"), 4, "indented with a tab"},
+	{"pasted from Markdown", "```yaml\n" + entry("a") + "```\n", 1, "Markdown code fence"},
 	{"not a list", "users:\n" + entry("a"), 1, "list of users"},
 	{"unknown key", entry("a") + "  publsh: [x]\n", 3, "unknown key"},
 	{"key in capitals", entry("a") + "  Publish: [x]\n", 3, "unknown key"},

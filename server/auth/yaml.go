@@ -28,7 +28,8 @@ func readDocument(data []byte) (*yaml.Node, error) {
 	roots, err := decodeDocuments(data)
 	switch {
 	case err != nil:
-		return nil, errorAt(lineOfFailure(data, err), "%s", describeFailure(data, err))
+		number, line := lineOfFailure(data, err)
+		return nil, errorAt(number, "%s", describeFailure(data, line, err))
 	case len(roots) == 0:
 		return nil, errorAt(1, "the file is empty; add a user with `pubsub token`, or write [] to admit nobody")
 	case len(roots) > 1:
@@ -56,21 +57,28 @@ func decodeDocuments(data []byte) (roots []*yaml.Node, err error) {
 // lineOfFailure finds the first line by which data fails as the whole of it
 // does. The library gives some failures no line, and others that of the
 // enclosing list.
-func lineOfFailure(data []byte, failure error) int {
+func lineOfFailure(data []byte, failure error) (number int, line []byte) {
 	lines := slices.Collect(bytes.Lines(data))
-	return 1 + sort.Search(len(lines)-1, func(last int) bool {
+	i := sort.Search(len(lines)-1, func(last int) bool {
 		_, err := decodeDocuments(bytes.Join(lines[:last+1], nil))
 		return err != nil && err.Error() == failure.Error()
 	})
+	return i + 1, lines[i]
 }
 
 var failurePreamble = regexp.MustCompile(`^yaml: (line \d+: )?`)
 
-func describeFailure(data []byte, err error) string {
+func describeFailure(data, line []byte, err error) string {
 	problem := failurePreamble.ReplaceAllString(err.Error(), "")
 	// An unknown anchor is the one failure for which the library quotes its input.
 	if strings.HasPrefix(problem, "unknown anchor") || strings.Contains(problem, "expected alphabetic or numeric") {
 		return adviceToQuote
+	}
+	switch text := bytes.TrimLeft(line, " "); {
+	case bytes.HasPrefix(text, []byte("\t")):
+		problem += " (the line is indented with a tab; YAML takes only spaces)"
+	case bytes.HasPrefix(text, []byte("```")):
+		problem += " (the line is a Markdown code fence; remove it)"
 	}
 	if before, _, found := bytes.Cut(data, []byte("\u00a0")); found {
 		problem += fmt.Sprintf(" (line %d has a no-break space, which YAML does not read as a space)", 1+bytes.Count(before, []byte("\n")))
