@@ -2,6 +2,7 @@ package hub
 
 import (
 	"cmp"
+	"fmt"
 	"hash/maphash"
 	"iter"
 	"maps"
@@ -36,6 +37,8 @@ type Options struct {
 	MaxSubscriptions int
 	// MaxAlikePatterns is the most distinct patterns with the same literal prefix
 	// and suffix. The index cannot tell those apart, so a publish tries each.
+	// The last tenth is kept for subscribers that hold few patterns. See also
+	// [match.NestedFactor].
 	MaxAlikePatterns int
 	// Observe, if set, is told the new number of a topic's subscribers, before the
 	// change is confirmed. It runs under the hub's locks, and must not use the hub.
@@ -108,8 +111,8 @@ func (h *Hub) lockOf(kind Kind, name string) *sync.RWMutex {
 }
 
 // findOrAddAudience takes a channel's name, or a pattern's with its compiled form.
-// The caller holds the name's lock.
-func (h *Hub) findOrAddAudience(name string, pattern *match.Pattern) (*audience, error) {
+// The caller holds the name's lock, and asks for a subscriber with so many patterns.
+func (h *Hub) findOrAddAudience(name string, pattern *match.Pattern, patternsHeld int) (*audience, error) {
 	if pattern == nil {
 		channels := &h.stripe(name).channels
 		a := channels.entries[name]
@@ -122,12 +125,26 @@ func (h *Hub) findOrAddAudience(name string, pattern *match.Pattern) (*audience,
 	a, found := h.patterns.Get(name)
 	if !found {
 		a = newAudience(Pattern, name)
-		if err := h.patterns.Add(pattern, a, h.options.MaxAlikePatterns); err != nil {
+		if err := h.addPattern(pattern, a, patternsHeld); err != nil {
 			return nil, err
 		}
 		h.patternCount.Add(1)
 	}
 	return a, nil
+}
+
+// addPattern keeps the last tenth of the room for alike patterns from any subscriber
+// that holds a tenth as many patterns, so that one cannot shut out all the others.
+func (h *Hub) addPattern(pattern *match.Pattern, a *audience, patternsHeld int) error {
+	limit := h.options.MaxAlikePatterns
+	reserved := limit / 10
+	if reserved == 0 || patternsHeld < reserved {
+		return h.patterns.Add(pattern, a, limit)
+	}
+	if err := h.patterns.Add(pattern, a, limit-reserved); err != nil {
+		return fmt.Errorf("%w, for a subscriber that holds %d patterns or more", err, reserved)
+	}
+	return nil
 }
 
 // removeAudience forgets a name. The caller holds its lock.

@@ -106,7 +106,7 @@ func (s *Subscriber) subscribe(topic Topic, pattern *match.Pattern) (outcome, er
 	lock := h.lockOf(topic.Kind, topic.Name)
 	lock.Lock()
 	defer lock.Unlock()
-	a, err := h.findOrAddAudience(topic.Name, pattern)
+	a, err := h.findOrAddAudience(topic.Name, pattern, len(s.topics[Pattern].entries))
 	if err != nil {
 		return refused, err
 	}

@@ -45,7 +45,9 @@ type Config struct {
 	// MaxSubscriptions limits the channels plus patterns of one stream.
 	MaxSubscriptions int
 	// MaxAlikePatterns limits the distinct patterns, on the whole server, that
-	// have the same literal prefix and suffix.
+	// have the same literal prefix and suffix. The last tenth is kept for streams
+	// that hold few patterns. Where prefixes and suffixes lie within each other's,
+	// twice as many are allowed in all.
 	MaxAlikePatterns int
 	// MaxStreams limits the calls under way on one connection.
 	MaxStreams int

@@ -109,14 +109,16 @@ func TestLimitOfWildcards(t *testing.T) {
 func TestLimitOfAlikePatternsOnTheServer(t *testing.T) {
 	simulate(t, func(t *testing.T, s *servertest.Server) {
 		p := connect(t, s)
-		first := p.open().send(psubscribe(numbered("*%d*", 1000)...))
-		if first.drain(); p.patterns() != 1000 {
+		first := p.open().send(psubscribe(numbered("*%d*", 900)...))
+		first.drain()
+		first.send(psubscribe("*x*")).expectRejection(limitReached, "limit is 900", "holds 100 patterns or more")
+		if p.open().send(psubscribe(numbered("*other%d*", 100)...)).drain(); p.patterns() != 1000 {
 			t.Fatalf("%d patterns", p.patterns())
 		}
 		second := connect(t, s).open().send(psubscribe("*x*", "*7*", "unlike*x*"))
 		second.expectRejection(limitReached, "limit is 1000")
 		second.expect("psubscribe *7* 1", "psubscribe unlike*x* 2")
-		first.send(punsubscribe("*0*")).expect("punsubscribe *0* 999")
+		first.send(punsubscribe("*0*")).expect("punsubscribe *0* 899")
 		second.send(psubscribe("*x*")).expect("psubscribe *x* 3")
 	})
 }
@@ -207,9 +209,9 @@ func TestLimitOfASubscribersBuffer(t *testing.T) {
 		}
 		sub.followAll(32, size, 0)
 
-		// The transport has two messages in hand, beside the buffer's 32.
-		p.flood("news", 35, size)
-		_, end := sub.follow(35, size, 0)
+		// The transport has a message in hand, beside the buffer's 32.
+		p.flood("news", 34, size)
+		_, end := sub.follow(34, size, 0)
 		end.is(codes.ResourceExhausted, slowConsumer, "33554432")
 	})
 }

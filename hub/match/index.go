@@ -1,18 +1,12 @@
 package match
 
 import (
-	"errors"
-	"fmt"
 	"iter"
 	"maps"
 	"slices"
 
 	"github.com/gobwas/glob"
 )
-
-// ErrCrowded is wrapped by the error for a pattern that an [Index] could not
-// tell from too many others without trying them all.
-var ErrCrowded = errors.New("too many similar patterns")
 
 // An Index maps patterns to values. It files each pattern under its literal
 // prefix and then its literal suffix, so a channel is tried only against the
@@ -32,7 +26,7 @@ type Index[V any] struct {
 type shelf[V any] struct {
 	bare     alike[V] // those with no suffix
 	room     [1]candidate[V]
-	suffixes tree[alike[V]]
+	suffixes tree[alike[V]] // its root has the weight of bare
 }
 
 func (s *shelf[V]) ensure(suffix string) *alike[V] {
@@ -52,6 +46,7 @@ type alike[V any] []candidate[V]
 // entry or the pattern: see BenchmarkIndexMatchScatteredChannels.
 type candidate[V any] struct {
 	middle *glob.Pattern
+	needs  byteSet
 	value  V
 	entry  *entry[V]
 }
@@ -95,25 +90,37 @@ func (x *Index[V]) All() iter.Seq2[*Pattern, V] {
 
 // Add sets the value of p, replacing any that it had. It refuses a new pattern
 // with an error that wraps [ErrCrowded] if maxAlike others already have the
-// same literal prefix and suffix; 0 means no limit.
+// same literal prefix and suffix, or if one channel could then be tried against
+// more than [NestedFactor] times as many; 0 means no limit. A literal, and a
+// single star between literals, cost nothing to try and are not counted.
 func (x *Index[V]) Add(p *Pattern, v V, maxAlike int) error {
 	if e, ok := x.entries[p.source]; ok {
 		*e.value() = v
 		return nil
 	}
-	group := x.prefixes.ensure(forward, p.prefix).ensure(p.suffix)
-	if maxAlike > 0 && len(*group) >= maxAlike {
-		return fmt.Errorf("%w: the limit is %d distinct patterns with the same literal prefix and suffix", ErrCrowded, maxAlike)
-	}
+	s := x.prefixes.ensure(forward, p.prefix)
+	group := s.ensure(p.suffix)
 	e := &entry[V]{pattern: p, group: group, position: len(*group)}
-	*group = append(*group, candidate[V]{middle: p.middle, value: v, entry: e})
+	*group = append(*group, candidate[V]{middle: p.middle, needs: p.needs, value: v, entry: e})
 
 	if x.entries == nil {
 		x.entries = make(map[string]*entry[V])
 	}
 	x.entries[p.source] = e
 	x.peak = max(x.peak, len(x.entries))
-	return nil
+	if p.plain() {
+		return nil
+	}
+	before := x.prefixes.heaviest
+	alike, nested := x.weigh(s, p, 1), x.prefixes.heaviest
+	if nested == before {
+		nested = 0 // the most crowded channel, perhaps under a higher limit, is not one of p's
+	}
+	err := checkCrowding(alike, nested, maxAlike)
+	if err != nil {
+		x.Remove(p.source)
+	}
+	return err
 }
 
 // Remove deletes the pattern with exactly this text, if there is one.
@@ -128,6 +135,9 @@ func (x *Index[V]) Remove(pattern string) {
 	}
 
 	s := x.prefixes.ensure(forward, e.pattern.prefix)
+	if !e.pattern.plain() {
+		x.weigh(s, e.pattern, -1)
+	}
 	if e.group.remove(e.position); len(*e.group) == 0 && e.pattern.suffix != "" {
 		s.suffixes.remove(backward, e.pattern.suffix)
 	}
@@ -166,12 +176,12 @@ func (x *Index[V]) Match(channel string, dst []V) []V {
 // match appends the values of the patterns that accept middle, which is what
 // lies between their prefix and suffix in a channel.
 func (a *alike[V]) match(middle string, dst []V) []V {
-	widened := false
+	widened, has := false, byteSet(0)
 	for _, c := range *a {
 		if c.middle != nil && !widened {
-			middle, widened = widen(middle), true
+			has, middle, widened = bytesOf(middle), widen(middle), true
 		}
-		if c.middle == nil || c.middle.Match(middle) {
+		if c.middle == nil || c.needs&^has == 0 && c.middle.Match(middle) {
 			dst = append(dst, c.value)
 		}
 	}

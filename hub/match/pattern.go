@@ -37,6 +37,7 @@ type Pattern struct {
 	// "user.7.*", need no glob and share the bytes of their source.
 	prefix, suffix string
 	middle         *glob.Pattern
+	needs          byteSet // the literal bytes in middle
 }
 
 // onlyEmpty is the middle of every pattern that has no wildcard.
@@ -55,6 +56,7 @@ func Compile(pattern string) (*Pattern, error) {
 		}
 		// The literal after the previous wildcard was not the suffix after all.
 		middle = appendLiteral(middle, p.suffix)
+		p.needs |= bytesOf(p.suffix)
 		middle, rest = appendWildcard(middle, rest)
 		p.suffix, rest = cutLiteral(rest)
 	}
@@ -69,6 +71,16 @@ func Compile(pattern string) (*Pattern, error) {
 		}
 	}
 	return p, nil
+}
+
+// Outline returns, for much less than it costs to compile pattern, one with the same
+// literal prefix and then a star, or the same literal if pattern is one.
+func Outline(pattern string) *Pattern {
+	prefix, rest := cutLiteral(pattern)
+	if rest == "" {
+		return &Pattern{source: pattern, prefix: prefix, middle: onlyEmpty}
+	}
+	return &Pattern{source: pattern[:len(pattern)-len(rest)] + "*", prefix: prefix}
 }
 
 // Match reports whether the pattern matches the whole of channel. It does not

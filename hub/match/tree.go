@@ -46,6 +46,9 @@ type tree[T any] struct {
 	initials string    // the first byte to be read of each child's label
 	children []tree[T] // inline, to spare a cache miss: BenchmarkIndexMatchScatteredChannels
 	value    *T
+
+	weight   int32 // of this node's key
+	heaviest int32 // the greatest sum of weights on one path down from here
 }
 
 func (t *tree[T]) empty() bool { return t.value == nil && len(t.children) == 0 }
@@ -94,6 +97,7 @@ func (t *tree[T]) ensure(d direction, key string) *T {
 				label:    strings.Clone(head),
 				initials: string([]byte{d.at(tail, 0)}),
 				children: []tree[T]{*child},
+				heaviest: child.heaviest,
 			}
 		}
 		t = child
@@ -105,7 +109,23 @@ func (t *tree[T]) ensure(d direction, key string) *T {
 	return t.value
 }
 
-// remove deletes key, which must be in the tree.
+// weigh adds to the weight of key, which must be in the tree, and returns the sum.
+func (t *tree[T]) weigh(d direction, key string, change int32) (weight int32) {
+	if key == "" {
+		t.weight += change
+		weight = t.weight
+	} else {
+		child, rest := t.step(d, key)
+		weight = child.weigh(d, rest, change)
+	}
+	t.heaviest = t.weight
+	for i := range t.children {
+		t.heaviest = max(t.heaviest, t.weight+t.children[i].heaviest)
+	}
+	return weight
+}
+
+// remove deletes key, which must be in the tree and weigh nothing.
 func (t *tree[T]) remove(d direction, key string) {
 	if key == "" {
 		t.value = nil

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/pubsub/pubsub/hub"
+	"github.com/pubsub/pubsub/hub/match"
 	"github.com/pubsub/pubsub/server/auth"
 )
 
@@ -95,7 +96,7 @@ func (c *Caller) CountPatterns() (count int, err error) {
 		return directory.CountPatterns(), nil
 	}
 	for pattern := range directory.Names(hub.Pattern) {
-		if requireTopic(user, hub.Topic{Kind: hub.Pattern, Name: pattern}) == nil {
+		if user.MaySubscribePattern(match.Outline(pattern)) {
 			count++
 		}
 	}
