@@ -48,7 +48,7 @@ func (s *Server) serve(listener net.Listener, start func() protocol) error {
 	p := start()
 	s.protocols = append(s.protocols, p)
 	s.mu.Unlock()
-	return p.Serve(listener)
+	return p.Serve(spareDescriptors(listener, s.config.Logger))
 }
 
 // CheckAddress refuses a TCP address that other machines could reach, unless there
