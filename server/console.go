@@ -1,7 +1,9 @@
 package server
 
 import (
+	"context"
 	"net"
+	"time"
 
 	"github.com/pubsub/pubsub/server/internal/console"
 )
@@ -11,6 +13,18 @@ import (
 // Shutdown. gRPC calls are among the metrics only if [Config.Metrics] is set.
 func (s *Server) ServeConsole(listener net.Listener) error {
 	return s.serve(listener, func() protocol {
-		return console.New(s.broker, s.metrics, s.config.TLS)
+		return consoleProtocol{console.New(s.broker, s.metrics, s.config.TLS)}
 	})
+}
+
+// consoleGrace is short, since no message waits there, and net/http would wait five
+// seconds for a connection that has sent nothing, as browsers keep in reserve.
+const consoleGrace = 500 * time.Millisecond
+
+type consoleProtocol struct{ *console.Server }
+
+func (c consoleProtocol) Shutdown(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, consoleGrace)
+	defer cancel()
+	c.Server.Shutdown(ctx)
 }

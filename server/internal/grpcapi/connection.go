@@ -32,21 +32,22 @@ type handshaker struct {
 }
 
 func (h handshaker) ServerHandshake(socket net.Conn) (net.Conn, credentials.AuthInfo, error) {
-	// gRPC's Stop waits for a silent client's greeting unless the socket is closed.
-	unwatch := context.AfterFunc(h.server.open, func() { _ = socket.Close() })
+	c := &connection{server: h.server, socket: socket, address: socket.RemoteAddr().String(), source: h.server.broker.NewSource()}
+	// gRPC tells nobody to go away until every silent client has greeted it or been
+	// closed. One that has made no call has nothing to lose.
+	unwatch := context.AfterFunc(h.server.broker.Context(), func() {
+		if !c.used.Load() {
+			_ = socket.Close()
+		}
+	})
 	time.AfterFunc(handshakeTimeout, func() { unwatch() })
 
 	conn, info, err := h.TransportCredentials.ServerHandshake(socket)
 	if err != nil {
 		return nil, nil, err
 	}
-	return conn, &connection{
-		AuthInfo: info,
-		server:   h.server,
-		socket:   socket,
-		address:  socket.RemoteAddr().String(),
-		source:   h.server.broker.NewSource(),
-	}, nil
+	c.AuthInfo = info
+	return conn, c, nil
 }
 
 func (h handshaker) Clone() credentials.TransportCredentials {
@@ -61,6 +62,8 @@ type connection struct {
 	address string
 	source  broker.Source // of its unary calls
 	calls   atomic.Int32
+	used    atomic.Bool // there has been a call
+	dropped atomic.Bool
 
 	mu        sync.Mutex
 	abandoned []*atomic.Int64 // the unsent bytes of streams that have ended
@@ -73,6 +76,7 @@ func connectionOf(ctx context.Context) *connection {
 
 // enter admits a call, which must then leave.
 func (c *connection) enter() error {
+	c.used.Store(true)
 	if limit := c.server.config.MaxStreams; int(c.calls.Add(1)) > limit {
 		c.leave()
 		return broker.Errorf(broker.LimitReached, "too many streams on this connection; the limit is %d", limit)
@@ -82,10 +86,23 @@ func (c *connection) enter() error {
 
 func (c *connection) leave() { c.calls.Add(-1) }
 
+// closed reports whether the socket is. Once greeted, gRPC sets no deadline to disturb.
+func (c *connection) closed() bool {
+	return c.dropped.Load() || c.socket.SetWriteDeadline(time.Time{}) != nil
+}
+
+// drop closes the connection, and logs why.
+func (c *connection) drop(message string, fields ...any) {
+	if !c.dropped.Swap(true) && c.socket.Close() == nil {
+		c.server.config.Logger.Warn(message, append([]any{"address", c.address}, fields...)...)
+	}
+}
+
 // abandon keeps watch on a stream that has ended. The transport holds its bytes
 // until the client reads them or the connection closes, so a client that leaves
 // too many unread loses the connection.
 func (c *connection) abandon(unsent *atomic.Int64) {
+	c.server.unread.track(c, unsent)
 	time.AfterFunc(abandonAfter, func() {
 		// At shutdown, readers have the whole of the grace period.
 		if unsent.Load() == 0 || c.server.broker.Context().Err() != nil {
@@ -98,9 +115,8 @@ func (c *connection) abandon(unsent *atomic.Int64) {
 		for _, n := range c.abandoned {
 			held += n.Load() + streamOverheadBytes
 		}
-		if held > maxAbandonedBytes && c.socket.Close() == nil {
-			c.server.config.Logger.Warn("closed a connection that left ended streams unread",
-				"address", c.address, "streams", len(c.abandoned), "bytes", held, "limit", maxAbandonedBytes)
+		if held > maxAbandonedBytes {
+			c.drop("closed a connection that left ended streams unread", "streams", len(c.abandoned), "bytes", held, "limit", maxAbandonedBytes)
 		}
 	})
 }

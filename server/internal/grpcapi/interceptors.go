@@ -102,12 +102,13 @@ func (s *Server) logging() (grpc.UnaryServerInterceptor, grpc.StreamServerInterc
 
 // guard makes a service's unary methods decode with decode. That happens before
 // the interceptors run, so a refusal is sent through them, to be logged and counted
-// like any other, and to come only after authentication.
+// like any other, and to come only after authentication. It also has large answers
+// counted until they are read.
 func (s *Server) guard(service grpc.ServiceDesc) *grpc.ServiceDesc {
 	service.Methods = slices.Clone(service.Methods)
 	for i, method := range service.Methods {
 		service.Methods[i].Handler = func(impl any, ctx context.Context, receive func(any) error, chain grpc.UnaryServerInterceptor) (any, error) {
-			return method.Handler(impl, ctx, func(request any) error {
+			response, err := method.Handler(impl, ctx, func(request any) error {
 				err := s.decode(receive, request.(proto.Message))
 				if refusal, refused := err.(*broker.Error); refused { //nolint:errorlint // decode wraps nothing
 					info := &grpc.UnaryServerInfo{Server: impl, FullMethod: "/" + service.ServiceName + "/" + method.MethodName}
@@ -115,6 +116,10 @@ func (s *Server) guard(service grpc.ServiceDesc) *grpc.ServiceDesc {
 				}
 				return err
 			}, chain)
+			if err != nil {
+				return nil, err
+			}
+			return connectionOf(ctx).answer(response.(proto.Message))
 		}
 	}
 	return &service

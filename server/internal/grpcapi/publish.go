@@ -15,6 +15,9 @@ import (
 // maxFailureDetails keeps the answer to a batch of bad messages small.
 const maxFailureDetails = 100
 
+// messageOverheadBytes is about what a message holds, beside its text, until it is answered.
+const messageOverheadBytes = 256
+
 // A pubSubService implements pubsub.v1.PubSub.
 type pubSubService struct {
 	pubsubv1.UnsafePubSubServer
@@ -45,8 +48,10 @@ func (s *pubSubService) Publish(ctx context.Context, request *pubsubv1.PublishRe
 }
 
 func (s *pubSubService) PublishStream(stream pubsubv1.PubSub_PublishStreamServer) error {
+	watch := connectionOf(stream.Context()).newSendWatch()
 	pipeline, err := s.caller(stream.Context()).NewPipeline(stream.Context(), func(batch *broker.Batch) error {
-		return stream.Send(receipts(batch))
+		held := streamWindowBytes + len(batch.Receivers)*messageOverheadBytes
+		return watch.during(held, func() error { return stream.Send(receipts(batch)) })
 	})
 	if err != nil {
 		return err

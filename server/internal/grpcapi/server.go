@@ -63,18 +63,17 @@ type Server struct {
 	grpc   *grpc.Server
 	health *healthService
 	anyone *broker.Caller // every caller, if the broker has no users
+	unread unread
 
 	// A stream's reader can only be unblocked by its handler's return, so the
 	// server owns it.
 	readers sync.WaitGroup
-	open    context.Context // until Close
-	close   context.CancelFunc
 }
 
 // New returns a server for b.
 func New(b *broker.Broker, config Config) *Server {
 	s := &Server{config: config, broker: b}
-	s.open, s.close = context.WithCancel(context.Background())
+	s.unread.limit = max(b.Config().Hub.TotalBufferBytes/unreadShare, minUnreadBytes)
 	s.anyone, _ = b.Authenticate("", nil)
 	security := insecure.NewCredentials()
 	if config.TLS != nil {
@@ -131,7 +130,6 @@ func (s *Server) Shutdown(ctx context.Context) {
 	case <-drained:
 	case <-ctx.Done():
 	}
-	s.close()
 	s.grpc.Stop()
 	<-drained
 	s.readers.Wait()

@@ -18,9 +18,12 @@ import (
 // maxResponseBytes is where a response is cut, unless one event is larger.
 const maxResponseBytes = 256 << 10
 
-// Subscribe sends on the handler's goroutine and receives on another. Send blocks
-// on a stalled reader, but the hub cuts a subscriber without the handler's help,
-// and the status could not overtake the unsent bytes anyway.
+// writeQuotaBytes is how much gRPC's transport holds for a stream before Send blocks.
+const writeQuotaBytes = 64 << 10
+
+// Subscribe sends on the handler's goroutine and receives on another. Where Send
+// would block, it waits before it takes the next response. The hub counts only the
+// last one taken, and a cut could not free one that a blocked Send held.
 func (s *pubSubService) Subscribe(stream pubsubv1.PubSub_SubscribeServer) error {
 	ctx := stream.Context()
 	subscriber, err := s.caller(ctx).NewSubscriber(peerOf(ctx), wire.Events{})
@@ -47,7 +50,22 @@ func (s *pubSubService) Subscribe(stream pubsubv1.PubSub_SubscribeServer) error 
 
 	heartbeat := time.NewTimer(s.config.Heartbeat)
 	defer heartbeat.Stop()
+	sent := make(chan struct{}, 1)
+	signalSent := func() {
+		select {
+		case sent <- struct{}{}:
+		default:
+		}
+	}
 	for {
+		for unsent.Load() >= writeQuotaBytes && subscriber.Context().Err() == nil {
+			select {
+			case <-sent:
+			case <-subscriber.Context().Done():
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		}
 		chunks, err := subscriber.Take(nil, maxResponseBytes)
 		if err != nil {
 			return err
@@ -62,10 +80,21 @@ func (s *pubSubService) Subscribe(stream pubsubv1.PubSub_SubscribeServer) error 
 			case <-heartbeat.C:
 			}
 		}
-		if err := stream.SendMsg(&wire.Response{Chunks: chunks, Unsent: &unsent}); err != nil {
+		var response wire.Marshaler = &wire.Response{Chunks: chunks, Unsent: &unsent}
+		if len(chunks) > 0 && unsent.Load()+sizeOf(chunks) >= writeQuotaBytes {
+			response = watched{response, signalSent}
+		}
+		if err := stream.SendMsg(response); err != nil {
 			return err
 		}
 	}
+}
+
+func sizeOf(chunks []*hub.Chunk) (size int64) {
+	for _, chunk := range chunks {
+		size += int64(len(chunk.Bytes()))
+	}
+	return size
 }
 
 // obey carries out one command. Its answers go through the mailbox.
