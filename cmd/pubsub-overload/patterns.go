@@ -7,13 +7,16 @@ import (
 	"fmt"
 	"strings"
 	"time"
+
+	"github.com/pubsub/pubsub/hub"
+	"github.com/pubsub/pubsub/hub/match"
 )
 
 const busyChannel = "orders.europe.created"
 
 // holdAlikePatterns takes all that it can of the patterns that every publish must try.
 func holdAlikePatterns(ctx context.Context, t trial) error {
-	return holdPatterns(ctx, t, numbered("*tenant%d*", 0, 2000))
+	return holdPatterns(ctx, t, numbered("*tenant%d*", 0, 5000))
 }
 
 // holdNestedPatterns does so for each prefix and suffix of a channel, with classes,
@@ -37,7 +40,7 @@ func holdPatterns(ctx context.Context, t trial, patterns []string) error {
 	if err != nil {
 		return err
 	}
-	atMost(t.report, fmt.Sprintf("patterns granted, of %d", len(patterns)), held, 4000)
+	atMost(t.report, fmt.Sprintf("patterns granted, of %d", len(patterns)), held, match.NestedFactor*hub.DefaultMaxAlikePatterns)
 	if err := overGRPC.join(ctx, t.process, "psubscribe", []string{"*other*", "*"}); err != nil {
 		return fmt.Errorf("another client's patterns: %w", err)
 	}

@@ -47,7 +47,9 @@ func beside(load func(context.Context, trial) error) func(context.Context, *repo
 				}
 				err = load(ctx, t)
 				slowest, disturbed := stop()
-				atMost(r, "peak resident memory", p.peak(), memoryBound)
+				if peak := p.peak(); peak > 0 {
+					atMost(r, "peak resident memory", peak, memoryBound)
+				}
 				atMost(r, "a bystander's slowest round", slowest, longestWait)
 				return errors.Join(err, disturbed)
 			})

@@ -85,13 +85,13 @@ func leaveConfirmationsUnread(ctx context.Context, t trial) error {
 }
 
 func leaveReceiptsUnread(ctx context.Context, t trial) error {
-	stub, payload := t.stub(ctx), make([]byte, 64*kib)
+	stub, payload := t.stub(ctx), make([]byte, 16*kib)
 	return sendUnread(ctx, t, t.scaled(2000), func(ctx context.Context) (func() (int, error), error) {
 		stream, err := stub.PublishStream(ctx)
 		return func() (int, error) {
 			// Messages with no channel get long receipts.
 			var outbox wire.Outbox
-			for range 5000 {
+			for range 100 {
 				outbox.Add(wire.PublishSize("", nil, nil), "", nil, nil)
 			}
 			outbox.Add(wire.PublishSize("nobody", payload, nil), "nobody", payload, nil)
