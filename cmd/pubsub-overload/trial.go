@@ -61,6 +61,12 @@ func beside(load func(context.Context, trial) error) func(context.Context, *repo
 // what it was before and then stops promptly, though a silent client is connected.
 func (t trial) thenIdle(ctx context.Context, load func(context.Context) error) error {
 	measure := func() ([]float64, error) { return t.metrics(ctx, "go_goroutines", "go_memstats_heap_alloc_bytes") }
+	// The server logs its address before it starts its gRPC workers.
+	greeting, hangUp := context.WithCancel(ctx)
+	_, err := countPatterns(greeting, t.process)
+	if hangUp(); err != nil {
+		return err
+	}
 	before, err := measure()
 	if err != nil {
 		return err
