@@ -159,12 +159,16 @@ func (c *connection) farewell() {
 
 	// Input is discarded meanwhile: a client may be unable to read until it has
 	// written, and closing with input unread would destroy what is on its way out.
-	var discarding sync.WaitGroup
-	discarding.Go(func() { _, _ = io.Copy(io.Discard, c.conn) })
-	defer discarding.Wait()
-	hurry := func() { _ = c.conn.SetReadDeadline(time.Now().Add(hangUpTimeout)) }
+	hungUp := make(chan struct{})
+	go func() {
+		defer close(hungUp)
+		_, _ = io.Copy(io.Discard, c.conn)
+	}()
+	defer func() { <-hungUp }()
 
 	cause := context.Cause(c.ended)
+	// The kernel may hold much that a subscriber has yet to read, with the reason last.
+	behind := c.sender != nil
 	if c.sender != nil {
 		c.flush()
 		cause = c.dismissSender(cause)
@@ -177,10 +181,23 @@ func (c *connection) farewell() {
 	if half, ok := c.conn.(interface{ CloseWrite() error }); ok {
 		_ = half.CloseWrite()
 	}
-	if refusal := broker.AsError(cause); refusal == nil || refusal.Reason != broker.SlowConsumer {
-		hurry()
-		return
+	if behind && broker.AsError(cause) != nil {
+		select {
+		case <-hungUp:
+		case <-c.server.broker.Context().Done():
+			c.awaitSent(hungUp)
+		}
 	}
-	defer context.AfterFunc(c.server.broker.Context(), hurry)()
-	discarding.Wait()
+	_ = c.conn.SetReadDeadline(time.Now().Add(hangUpTimeout))
+}
+
+// awaitSent waits until the kernel holds nothing that closing could destroy.
+func (c *connection) awaitSent(hungUp <-chan struct{}) {
+	for unsentBytes(c.socket) > 0 {
+		select {
+		case <-hungUp:
+			return
+		case <-time.After(hangUpTimeout / 5):
+		}
+	}
 }

@@ -237,3 +237,29 @@ func TestAClientThatHangsUpItsSideStillGetsItsReplies(t *testing.T) {
 	}
 	p.expectEnd(":0", ":0", "[subscribe a :1]")
 }
+
+func TestASubscriberThatIsBehindAtShutdownMayStillSendACommand(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux tells how much of a socket's output is left")
+	}
+	const count = 1000 // more than the subscriber's socket takes, and less than the server's
+	f := listen(t)
+	behind, idle, publisher := f.connect(), f.connect(), f.connect()
+	behind.do("subscribe a", "[subscribe a :1]")
+	idle.do("subscribe b", "[subscribe b :1]")
+	publisher.send(numbered(count, "PUBLISH", "a"))
+	publisher.expect(slices.Repeat([]string{":1"}, count)...)
+
+	var stopping sync.WaitGroup
+	defer stopping.Wait()
+	stopping.Go(func() { _ = f.Shutdown(t.Context()) })
+	// The one with nothing to read shows when the server has stopped waiting for such.
+	idle.rest()
+	for err := error(nil); err == nil; {
+		_, err = io.WriteString(idle, "ping\r\n")
+	}
+	behind.send("ping\r\n")
+	if got, next := behind.readPrefix(numberedMessage); got != count || !strings.Contains(next, "shutting down") {
+		t.Errorf("after %d messages, got %.100q", got, next)
+	}
+}

@@ -9,3 +9,6 @@ import (
 
 // setUserTimeout does nothing, for only Linux has the option.
 func setUserTimeout(net.Conn, time.Duration) {}
+
+// unsentBytes is likewise known only on Linux.
+func unsentBytes(net.Conn) int { return 0 }
