@@ -8,14 +8,14 @@ import (
 )
 
 // The bytes of format 1, before compression, must always mean this head.
-const headInFormat1 = "\x07\x02\x03\x04" + "\x01\x05\x06\x07\x08\x09\x01" + "\x01\x0a" +
+const headInFormat1 = "\x07\x02\x03\x04" + "\x01\x05\x06\x07\x08\x09\x0a\x01" + "\x01\x0a" +
 	"\x02" + "\x0b\x0c\x01\x05\x0d\x02\x01\x01\x02\x01\x00" + "\x01\x0e\x00"
 
 func TestFormat1IsStable(t *testing.T) {
 	both := standing{holder: 5, due: 13, attempts: 2, failures: 1, state: held, lastFailure: 2, alone: true}
 	want := &head{
 		cursor: cursor{chunk: 7, taken: amount{messages: 2, bytes: 3}}, dropped: 4, replaced: []uint64{10},
-		members: []member{{id: 5, node: 6, name: 7, joins: 8, toldDropped: 9, answered: true}},
+		members: []member{{id: 5, node: 6, name: 7, joins: 8, toldDropped: 9, toldWith: 10, answered: true}},
 		pending: []entry{{sequence: 11, size: 12, standing: both}, {sequence: 12, size: 14, standing: both}},
 	}
 	if got, err := decodeHead(s2.EncodeSnappy(nil, []byte(headInFormat1))); err != nil || !got.equal(want) {

@@ -31,7 +31,8 @@ type member struct {
 	id, node    uint64
 	name        uint64 // a hash, or zero for none
 	joins       int64  // it takes nothing before this time
-	toldDropped int64  // reported since its last answer, so perhaps not seen
+	toldDropped int64  // reported, and perhaps not seen
+	toldWith    uint64 // the message whose answer shows that it was; zero if any does
 	answered    bool   // it has acked or nacked
 }
 
@@ -127,7 +128,7 @@ func (h *head) encode() []byte {
 	packed := appendNumbers(make([]byte, 0, 128+4*len(h.pending)), h.cursor.chunk,
 		uint64(h.cursor.taken.messages), uint64(h.cursor.taken.bytes), uint64(h.dropped), uint64(len(h.members)))
 	for _, m := range h.members {
-		packed = appendNumbers(packed, m.id, m.node, m.name, uint64(m.joins), uint64(m.toldDropped), bit(m.answered))
+		packed = appendNumbers(packed, m.id, m.node, m.name, uint64(m.joins), uint64(m.toldDropped), m.toldWith, bit(m.answered))
 	}
 	packed = appendNumbers(appendNumbers(packed, uint64(len(h.replaced))), h.replaced...)
 	packed = appendNumbers(packed, uint64(len(h.pending)))
@@ -151,7 +152,7 @@ func decodeHead(value []byte) (*head, error) {
 	r := numberReader{rest: packed, failed: err != nil}
 	h := &head{cursor: cursor{r.next(), amount{int64(r.next()), int64(r.next())}}, dropped: int64(r.next())}
 	for range r.count() {
-		h.members = append(h.members, member{r.next(), r.next(), r.next(), int64(r.next()), int64(r.next()), r.next() != 0})
+		h.members = append(h.members, member{r.next(), r.next(), r.next(), int64(r.next()), int64(r.next()), r.next(), r.next() != 0})
 	}
 	for range r.count() {
 		h.replaced = append(h.replaced, r.next())

@@ -68,7 +68,9 @@ func (r *round) remove(id uint64, how ending) {
 			r.members[i].joins = 0
 		}
 	}
-	r.dropped += gone.toldDropped
+	if how != detached || !gone.answered || gone.toldWith == 0 { // a clean detach reads to the end of its stream
+		r.dropped += gone.toldDropped
+	}
 
 	var holding []*entry
 	for i := range r.pending {
@@ -99,7 +101,9 @@ func (r *round) remove(id uint64, how ending) {
 // answer applies a member's ack or nack to each of the messages that is pending.
 func (r *round) answer(id uint64, sequences []uint64, apply func(*entry)) {
 	if m := r.member(id); m != nil {
-		m.answered, m.toldDropped = true, 0
+		if m.answered = true; m.toldWith == 0 || slices.Contains(sequences, m.toldWith) {
+			m.toldDropped, m.toldWith = 0, 0
+		}
 	}
 	for _, sequence := range sequences {
 		if e := r.find(sequence); e != nil {

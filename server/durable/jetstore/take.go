@@ -82,7 +82,9 @@ func (r *round) take(ctx context.Context, id uint64, window int) (taken durable.
 	}
 	if len(taken.Items) > 0 || available == 0 {
 		taken.Dropped, r.dropped = r.dropped, 0
-		m.toldDropped += taken.Dropped
+		if m.toldDropped += taken.Dropped; taken.Dropped > 0 && len(taken.Items) > 0 {
+			m.toldWith = taken.Items[0].Sequence
+		}
 	}
 	return taken, nil
 }

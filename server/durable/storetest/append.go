@@ -112,6 +112,29 @@ var appendTests = []test{
 		}
 	}},
 
+	{name: "AnAckOfAnEarlierMessageDoesNotShowThatALossWasHeardOf", run: func(h *Harness) {
+		h.Put(durable.Settings{Name: "d", MaxBytes: 4, DropOldest: true})
+		h.Publish("d", "1", "2")
+		crashing := h.Attach("d", "", 3)
+		crashing.Want("1", "2")
+		h.Publish("d", "3", "4", "5", "6", "7")
+		crashing.Want("6") // with the loss of 3, 4 and 5, in a response that it never gets to
+		crashing.Ack(crashing.Sequences("1", "2"))
+		h.Must(crashing.Detach(false))
+
+		for _, step := range []struct {
+			want    string
+			dropped int64
+		}{{"6#2", 3}, {"7", 0}} {
+			r := h.Attach("d", "", 1)
+			if r.Want(step.want); r.Dropped != step.dropped {
+				h.Fatalf("told of %d dropped before %s, want %d", r.Dropped, step.want, step.dropped)
+			}
+			r.Ack(r.Sequences(step.want[:1]))
+			h.Must(r.Detach(false))
+		}
+	}},
+
 	{name: "ADroppedMessageInFlightIsLostOnlyIfNotAcked", run: func(h *Harness) {
 		h.Put(durable.Settings{Name: "d", MaxBytes: 4, DropOldest: true})
 		h.Publish("d", "1", "2")
