@@ -50,6 +50,15 @@ func limitDefaults() kong.Vars {
 	}
 }
 
+// Validate is called by kong.
+func (f *limitFlags) Validate() error {
+	const clientItems = 8192
+	if f.MaxRequestItems < clientItems {
+		return fmt.Errorf("--max-request-items is %d, but this command and the Go client send up to %d", f.MaxRequestItems, clientItems)
+	}
+	return nil
+}
+
 func (f *limitFlags) config() server.Config {
 	c := server.DefaultConfig()
 	c.MaxPayloadBytes = int(f.MaxPayload)

@@ -108,6 +108,7 @@ func TestServeNamesABadSetting(t *testing.T) {
 	} {
 		sh.run("serve", flag).fails(exitFailure, cause)
 	}
+	sh.run("serve", "--max-request-items=1000").fails(exitUsage, "8192")
 	sh.env = append(sh.env, "PUBSUB_BUFFER=lots")
 	sh.run("serve").fails(exitUsage, "PUBSUB_BUFFER", "lots")
 }
