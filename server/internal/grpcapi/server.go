@@ -117,7 +117,7 @@ func (s *Server) Serve(listener net.Listener) error {
 	return nil
 }
 
-// Shutdown, called after the broker's, waits for streams to send what they hold.
+// Shutdown follows the broker's, and waits for streams to send what they hold.
 // When ctx ends it closes the connections that remain.
 func (s *Server) Shutdown(ctx context.Context) {
 	s.health.Shutdown()
