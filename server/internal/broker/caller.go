@@ -12,16 +12,18 @@ import (
 // A Caller is someone who has shown credentials. Their rights are always those of
 // the broker's current users. It is safe for concurrent use.
 type Caller struct {
-	broker      *Broker
-	credentials auth.Credentials
-	identity    atomic.Pointer[identity]
+	broker   *Broker
+	identity atomic.Pointer[identity] // never nil
 }
 
-// An identity is whom some users took a caller for.
+// An identity is some credentials, and whom some users took them for.
 type identity struct {
-	users *auth.Users
-	user  *auth.User
+	credentials auth.Credentials
+	users       *auth.Users
+	user        *auth.User
 }
+
+var anyone = new(identity)
 
 // Open reports whether the broker has no users, and so needs no credentials.
 func (b *Broker) Open() bool { return b.users.Load() == nil }
@@ -30,8 +32,10 @@ func (b *Broker) Open() bool { return b.users.Load() == nil }
 // Either may be absent.
 func (b *Broker) Authenticate(token string, state *tls.ConnectionState) (*Caller, error) {
 	c := &Caller{broker: b}
-	if !b.Open() {
-		c.credentials = auth.NewCredentials(token, state)
+	if b.Open() {
+		c.identity.Store(anyone)
+	} else {
+		c.identity.Store(&identity{credentials: auth.NewCredentials(token, state)})
 	}
 	if _, err := c.user(); err != nil {
 		return nil, err
@@ -45,24 +49,32 @@ func (c *Caller) user() (*auth.User, *Error) {
 	if users == nil {
 		return nil, nil
 	}
-	if known := c.identity.Load(); known != nil && known.users == users {
+	known := c.identity.Load()
+	if known.users == users {
 		return known.user, nil
 	}
-	user, err := users.Authenticate(c.credentials)
+	user, err := users.Authenticate(known.credentials)
 	if err != nil {
 		return nil, Errorf(Unauthenticated, "%v", err)
 	}
-	c.identity.Store(&identity{users, user})
+	c.identity.CompareAndSwap(known, &identity{known.credentials, users, user}) // unless renewed meanwhile
 	return user, nil
 }
 
-// Name is the name of the caller's user, or empty if the broker has no users.
-func (c *Caller) Name() string {
-	if known := c.identity.Load(); known != nil {
-		return known.user.Name()
+// Renew has c and its sessions go on under the credentials of fresh, so that a
+// token can be replaced without ending them. It refuses those of another user.
+func (c *Caller) Renew(fresh *Caller) bool {
+	renewed := fresh.identity.Load()
+	// A name stands for the same grants only within one set of users.
+	if user, err := c.user(); err != nil || user != renewed.user {
+		return false
 	}
-	return ""
+	c.identity.Store(renewed)
+	return true
 }
+
+// Name is the name of the caller's user, or empty if the broker has no users.
+func (c *Caller) Name() string { return c.identity.Load().user.Name() }
 
 var deeds = map[auth.Right]string{
 	auth.Publish:   "publish to the channel",

@@ -1,8 +1,13 @@
 package redisapi_test
 
 import (
+	"crypto/sha256"
 	"crypto/tls"
+	"fmt"
+	"log/slog"
 	"net"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -88,6 +93,32 @@ func TestNoSubscriptionOutlivesItsUser(t *testing.T) {
 		t.Fatal(err)
 	}
 	p.do("ping", "[pong ]")
+}
+
+func TestASubscriberMayMoveToItsUsersNewToken(t *testing.T) {
+	const entry = `- {name: shop, subscribe: [news], token_sha256: [%s]}`
+	hash := func(token string) string { return fmt.Sprintf(`"%x",`, sha256.Sum256([]byte(token))) }
+	f := listen(t, withUsers(fmt.Sprintf(entry, hash("old")+hash("new"))))
+	moved, stayed := f.connect(), f.connect()
+	for _, p := range []*peer{moved, stayed} {
+		p.do("hello 3 auth shop old;subscribe news", "[server …", "[subscribe news :1]")
+	}
+	moved.do("auth new", "+OK")
+	if err := f.SetUsers(users(fmt.Sprintf(entry, hash("new")))); err != nil {
+		t.Fatal(err)
+	}
+	stayed.expectEnd("-NOAUTH…")
+	moved.do("pubsub numsub news", "[news :1]")
+}
+
+func TestAWrongPasswordIsLoggedButNotItsText(t *testing.T) {
+	file := must(os.Create(filepath.Join(t.TempDir(), "log")))
+	defer file.Close()
+	f := listen(t, withUsers(shop), func(c *server.Config) { c.Logger = slog.New(slog.NewTextHandler(file, nil)) })
+	f.connect().do("auth guess guess", "-WRONGPASS…")
+	if log := string(must(os.ReadFile(file.Name()))); !strings.Contains(log, "refused") || strings.Contains(log, "guess") {
+		t.Errorf("the log is %q", log)
+	}
 }
 
 func TestAReloadEndsThoseWhoLostTheirRights(t *testing.T) {

@@ -62,14 +62,14 @@ func (c *connection) logIn(user, password []byte) error {
 	caller, err := b.Authenticate(string(password), nil)
 	switch {
 	case err != nil || string(user) != "default" && (b.Open() || string(user) != caller.Name()):
-		c.server.config.Logger.Debug("refused a Redis client's password", "address", c.address())
+		c.server.config.Logger.Info("refused a Redis client's password", "address", c.address())
 		return errWrongPassword
 	case b.Open():
 	case c.subscriptions == 0:
 		if c.become(caller); c.caller == nil {
 			return errHungUp // the farewell says why
 		}
-	case caller.Name() != c.caller.Name():
+	case !c.caller.Renew(caller):
 		return errorf("a connection that has subscriptions cannot change its user; unsubscribe or RESET first")
 	}
 	return nil
