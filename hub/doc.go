@@ -15,8 +15,8 @@
 // unsubscribe after. So a confirmation is a barrier, and one publisher's messages
 // stay in order.
 //
-// Locks are taken in this order: a subscriber's topics or the admission of a
-// large run, a stripe, the pattern index, a mailbox. Nothing waits for a reader
+// Locks are taken in this order: a subscriber's topics, a stripe, the pattern
+// index, the admission of a large run, a mailbox. Nothing waits for a reader
 // while it holds one.
 //
 // # Slow subscribers

@@ -88,22 +88,27 @@ func (e yieldingEncoder) AppendMessages(dst []byte, pattern string, messages []h
 }
 
 func TestBurstFromManyPublishersOfLargeMessagesSurvives(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		const publishers = 100
-		h := hub.New(hub.Options{})
-		r := newReader(t, h, channel("c"))
-		r.SetEncoder(yieldingEncoder{})
-		finish := r.readAtPace(mib, 10*time.Millisecond)
-		large := numbered("c", 0, 1, mib)
-		var all sync.WaitGroup
-		for range publishers {
-			all.Go(func() { publish(t, h.NewPublisher(), large...) })
-		}
-		all.Wait()
-		finish()
-		wantError(t, "the reader's end", r.err, errDone)
-		want(t, "messages", len(r.got), publishers)
-	})
+	for _, copies := range []int{1, 8} {
+		synctest.Test(t, func(t *testing.T) {
+			publishers := 100 / copies
+			h := hub.New(hub.Options{})
+			r := newReader(t, h, channel("c"))
+			for i := 1; i < copies; i++ {
+				subscribe(t, r.Subscriber, pattern(fmt.Sprintf("[c%d]", i)))
+			}
+			r.SetEncoder(yieldingEncoder{})
+			finish := r.readAtPace(mib, 10*time.Millisecond)
+			large := numbered("c", 0, 1, mib-kib)
+			var all sync.WaitGroup
+			for range publishers {
+				all.Go(func() { publish(t, h.NewPublisher(), large...) })
+			}
+			all.Wait()
+			finish()
+			wantError(t, "the reader's end", r.err, errDone)
+			want(t, "messages", len(r.got), publishers*copies)
+		})
+	}
 }
 
 func TestStalledReaderIsWaitedForOnlyOnceUntilItMoves(t *testing.T) {

@@ -104,9 +104,6 @@ var dispatches = sync.Pool{New: func() any { return &dispatch{seen: map[*Subscri
 func (d *dispatch) publish(run []Message, size int, receivers []int32) (int, *mailbox) {
 	h, channel := d.publisher.hub, run[0].Channel
 	d.audiences = d.audiences[:0]
-	if size >= shareBytes { // small runs are spared the shared counter: see BenchmarkParallelPublishers
-		defer h.admission.leave(h.admission.enter(size))
-	}
 
 	stripe := h.stripe(channel)
 	stripe.mu.RLock()
@@ -120,6 +117,11 @@ func (d *dispatch) publish(run []Message, size int, receivers []int32) (int, *ma
 		d.audiences = h.patterns.Match(channel, d.audiences)
 	}
 
+	// One subscriber may be in every audience. Small runs are spared the shared
+	// counter: see BenchmarkParallelPublishers.
+	if most := size * len(d.audiences); most >= shareBytes {
+		defer h.admission.leave(h.admission.enter(most))
+	}
 	if laggard := d.laggard(len(run)); laggard != nil {
 		return 0, laggard
 	}
