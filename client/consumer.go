@@ -97,7 +97,10 @@ func (s *shift) run(ctx context.Context, cancel context.CancelFunc) {
 	finished := make(chan struct{})
 	transport.Go(func() {
 		s.fail(s.sendAll(ctx, finished), stopWork)
-		_ = s.stream.CloseSend() // it always returns nil
+		// A half-close could overtake the cancellation, and pass a crash off as a detach.
+		if ctx.Err() == nil {
+			_ = s.stream.CloseSend() // it always returns nil
+		}
 	})
 	work := func() { s.fail(s.work(working), stopWork) }
 	for range s.concurrency - 1 {
