@@ -80,7 +80,9 @@ func readFrame(body []byte) (*frame, error) {
 	for i := range f.shares.picks {
 		f.shares.picks[i] = pick{message: r.upTo(f.count - 1), group: r.upTo(len(f.shares.groups) - 1)}
 	}
-	f.messages = r.rest
+	if f.messages = r.rest; f.count > len(f.messages) {
+		return nil, errMalformed
+	}
 	return f, r.err
 }
 
