@@ -78,6 +78,7 @@ func (c *serveCommand) Run(ctx context.Context) (err error) {
 		err = errors.Join(err, c.shutdown(ctx, running))
 		tasks.Wait()
 	}()
+	tasks.Go(func() { governMemory(ctx, config.TotalBufferBytes) })
 	tasks.Go(c.Access.reloader(ctx, running, config.Logger))
 	if err := running.Ready(ctx); err != nil {
 		return unlessStopped(ctx, err)
