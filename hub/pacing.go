@@ -37,6 +37,15 @@ func (m *mailbox) stillFor(now time.Duration) time.Duration {
 	return now - m.movedAt
 }
 
+// Moved tells that the reader has passed on part of what it took. One that is slow to
+// get through a large take would otherwise count as stalled.
+func (s *Subscriber) Moved() {
+	m := &s.mailbox
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.movedAt = m.hub.now()
+}
+
 // Excuse is for a reader that must wait for something other than its client. Until
 // done is called it does not count as stalled, so publishers wait for it within
 // [Options.SlowGrace].

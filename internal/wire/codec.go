@@ -59,8 +59,18 @@ func (Pool) Get(length int) *[]byte { return bufpool.Get(length) }
 // Put implements [mem.BufferPool].
 func (Pool) Put(buffer *[]byte) { bufpool.Put(buffer) }
 
-// onFree returns a buffer that calls freed when gRPC is done with it. The data
-// must come from [bufpool]: gRPC keeps no track of a buffer smaller than those.
+// Encoded is any message, already encoded in at least [bufpool.MinSize] bytes.
+type Encoded struct {
+	Bytes []byte
+	// Sent is called when the transport is done with them.
+	Sent func()
+}
+
+// MarshalWire implements [Marshaler].
+func (e Encoded) MarshalWire() mem.BufferSlice { return mem.BufferSlice{onFree(e.Bytes, e.Sent)} }
+
+// onFree returns a buffer that calls freed when gRPC is done with it. The data must
+// have a capacity of [bufpool.MinSize]: gRPC keeps no track of a smaller buffer.
 func onFree(data []byte, freed func()) mem.Buffer { return mem.NewBuffer(&data, freeFunc(freed)) }
 
 // A freeFunc poses as the pool of one buffer.

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"slices"
 	"sync/atomic"
 
 	"google.golang.org/grpc/mem"
@@ -65,25 +66,23 @@ type Response struct {
 	Chunks []*hub.Chunk
 	// Unsent includes the chunks' bytes for as long as the transport holds them.
 	Unsent *atomic.Int64
+	// Moved, if set, is called each time that the transport has got through a chunk.
+	Moved func()
 }
 
 // MarshalWire implements [Marshaler].
-func (r *Response) MarshalWire() mem.BufferSlice {
-	if len(r.Chunks) == 0 {
-		return nil
-	}
-	last := len(r.Chunks) - 1
-	buffers := make(mem.BufferSlice, 0, len(r.Chunks))
-	for _, chunk := range r.Chunks[:last] {
-		buffers = append(buffers, mem.SliceBuffer(chunk.Bytes()))
-	}
-	size := int64(buffers.Len() + len(r.Chunks[last].Bytes()))
-	r.Unsent.Add(size)
-	// The transport frees buffers in order, so the last one speaks for all.
-	return append(buffers, onFree(r.Chunks[last].Bytes(), func() {
-		for _, chunk := range r.Chunks {
+func (r *Response) MarshalWire() (buffers mem.BufferSlice) {
+	buffers = slices.Grow(buffers, len(r.Chunks))
+	for _, chunk := range r.Chunks {
+		size := int64(len(chunk.Bytes()))
+		r.Unsent.Add(size)
+		buffers = append(buffers, onFree(chunk.Bytes(), func() {
 			chunk.Release()
-		}
-		r.Unsent.Add(-size)
-	}))
+			r.Unsent.Add(-size)
+			if r.Moved != nil {
+				r.Moved()
+			}
+		}))
+	}
+	return buffers
 }

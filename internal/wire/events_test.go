@@ -98,11 +98,12 @@ func TestResponseReleasesItsChunksOnceWhenTheTransportIsDone(t *testing.T) {
 		}
 	}
 	var unsent atomic.Int64
+	var moves int
 	var sent [2]mem.BufferSlice
 	var shared []*hub.Chunk
 	for i, s := range subscribers {
 		chunks, _ := s.Take(nil, math.MaxInt)
-		sent[i], _ = wire.Codec{}.Marshal(&wire.Response{Chunks: chunks, Unsent: &unsent})
+		sent[i], _ = wire.Codec{}.Marshal(&wire.Response{Chunks: chunks, Unsent: &unsent, Moved: func() { moves++ }})
 		shared = chunks[1:] // after the confirmation
 	}
 	encoded := sent[0].Materialize()
@@ -124,10 +125,13 @@ func TestResponseReleasesItsChunksOnceWhenTheTransportIsDone(t *testing.T) {
 	transport := sent[0].Reader()
 	sent[0].Free()
 	check("once Send has returned", 2)
+	left := int64(len(shared[1].Bytes()))
 	if _, err := transport.Discard(len(encoded) - 1); err != nil {
 		t.Fatal(err)
 	}
-	check("with one byte left to write", 2)
+	if got := unsent.Load(); got != int64(len(encoded))+left || moves != 2 {
+		t.Errorf("with one byte of the last chunk left to write: Unsent is %d after %d moves", got, moves)
+	}
 	transport.Close()
 	check("with one response written", 1)
 	if !bytes.Equal(sent[1].Materialize(), encoded) {

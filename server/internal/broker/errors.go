@@ -56,7 +56,7 @@ func (b *Broker) Recovered(value any) error {
 	return ErrInternal
 }
 
-// Recover, when deferred, turns a panic into *err.
+// Recover turns a panic into *err, when it is deferred.
 func (b *Broker) Recover(err *error) {
 	if value := recover(); value != nil {
 		*err = b.Recovered(value)

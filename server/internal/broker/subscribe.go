@@ -15,6 +15,7 @@ import (
 type Mailbox interface {
 	Ready() <-chan struct{}
 	Write(events []byte)
+	Moved()
 	Hold()
 	Release()
 	SetEncoder(hub.Encoder)

@@ -51,7 +51,8 @@ func (s *pubSubService) Subscribe(stream pubsubv1.PubSub_SubscribeServer) error 
 	heartbeat := time.NewTimer(s.config.Heartbeat)
 	defer heartbeat.Stop()
 	sent := make(chan struct{}, 1)
-	signalSent := func() {
+	moved := func() {
+		subscriber.Moved()
 		select {
 		case sent <- struct{}{}:
 		default:
@@ -80,21 +81,10 @@ func (s *pubSubService) Subscribe(stream pubsubv1.PubSub_SubscribeServer) error 
 			case <-heartbeat.C:
 			}
 		}
-		var response wire.Marshaler = &wire.Response{Chunks: chunks, Unsent: &unsent}
-		if len(chunks) > 0 && unsent.Load()+sizeOf(chunks) >= writeQuotaBytes {
-			response = watched{response, signalSent}
-		}
-		if err := stream.SendMsg(response); err != nil {
+		if err := stream.SendMsg(&wire.Response{Chunks: chunks, Unsent: &unsent, Moved: moved}); err != nil {
 			return err
 		}
 	}
-}
-
-func sizeOf(chunks []*hub.Chunk) (size int64) {
-	for _, chunk := range chunks {
-		size += int64(len(chunk.Bytes()))
-	}
-	return size
 }
 
 // obey carries out one command. Its answers go through the mailbox.

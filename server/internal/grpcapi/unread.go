@@ -8,7 +8,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/pubsub/pubsub/internal/wire"
@@ -110,12 +109,8 @@ func (c *connection) answer(response proto.Message) (any, error) {
 	held := new(atomic.Int64)
 	held.Store(int64(size))
 	c.server.unread.track(c, held)
-	return watched{encodedAnswer(encoded), func() { held.Store(0) }}, nil
+	return wire.Encoded{Bytes: encoded, Sent: func() { held.Store(0) }}, nil
 }
-
-type encodedAnswer []byte
-
-func (a encodedAnswer) MarshalWire() mem.BufferSlice { return mem.BufferSlice{mem.SliceBuffer(a)} }
 
 // A sendWatch counts a stream as unread while a send on it is blocked.
 type sendWatch struct {
@@ -137,31 +132,4 @@ func (w *sendWatch) during(size int, send func() error) error {
 	w.timer.Reset(blockedAfter)
 	defer w.timer.Stop()
 	return send()
-}
-
-// A watched is a response that tells when the transport is done with it. Its last
-// buffer must have room for over 1 KiB, or gRPC would not free it.
-type watched struct {
-	response wire.Marshaler
-	sent     func()
-}
-
-func (w watched) MarshalWire() mem.BufferSlice {
-	buffers := w.response.MarshalWire()
-	last := buffers[len(buffers)-1]
-	data := last.ReadOnlyData()
-	buffers[len(buffers)-1] = mem.NewBuffer(&data, watchedPool{last: last, sent: w.sent})
-	return buffers
-}
-
-// A watchedPool poses as the pool of a watched response's last buffer.
-type watchedPool struct {
-	wire.Pool
-	last mem.Buffer
-	sent func()
-}
-
-func (p watchedPool) Put(*[]byte) {
-	p.last.Free()
-	p.sent()
 }
