@@ -28,6 +28,7 @@ archives:
     files:
       - "*.md"
       - docs
+      - deploy
       - proto
       - src: .tools/completions/*
         dst: completions
