@@ -26,9 +26,10 @@ type consumer struct {
 
 	// The store's mutex guards the rest.
 	err      error
-	attached bool // it has been seen in the head
-	waiting  bool // in Next
-	lastCall bool // and is to be answered even if there is nothing
+	unsaved  error // why some of its answers may have been lost
+	attached bool  // it has been seen in the head
+	waiting  bool  // in Next
+	lastCall bool  // and is to be answered even if there is nothing
 }
 
 // Attach implements [durable.Store].
@@ -123,6 +124,7 @@ func (c *consumer) answer(sequences []uint64, apply func(*round, *entry)) {
 	q, sequences := c.queue, slices.Clone(sequences)
 	q.store.mu.Lock()
 	answering := q.submit(func(r *round) { r.answer(c.id, sequences, func(e *entry) { apply(r, e) }) })
+	answering.from = c
 	q.answers += len(sequences)
 	behind := q.answers > maxAnswers
 	q.store.mu.Unlock()
@@ -151,13 +153,15 @@ func (c *consumer) Detach(clean bool) error {
 	leaving, cause := q.submit(func(r *round) { r.remove(c.id, how) }), c.err
 	q.store.mu.Unlock()
 	<-leaving.done
+	q.store.mu.Lock()
+	defer q.store.mu.Unlock()
 	switch {
 	case !clean:
 		return nil
 	case errors.Is(cause, durable.ErrUnavailable) && !errors.Is(cause, errDetached):
 		return cause // which may have cost some acks
 	}
-	return leaving.err
+	return cmp.Or(c.unsaved, leaving.err)
 }
 
 // end closes Done, if that has not been done. The caller holds the store's mutex.

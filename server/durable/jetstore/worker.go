@@ -23,6 +23,7 @@ type change struct {
 	apply func(*round) // perhaps several times, each to a new round
 	done  chan struct{}
 	err   error
+	from  *consumer // if it is an ack or a nack
 }
 
 // submit has apply run in the next round. The caller holds the store's mutex.
@@ -71,7 +72,9 @@ func (q *queue) work() {
 			s.options.Logger.Warn("could not save the state of a durable's consumers", "error", err)
 		}
 		for _, c := range changes {
-			c.err = err
+			if c.err = err; err != nil && c.from != nil {
+				c.from.unsaved = err
+			}
 			close(c.done)
 		}
 	}
