@@ -22,6 +22,7 @@ type routes struct {
 	peers []*peer // replaced, never changed
 	// The local members of each group that should be passed over.
 	lagging, leaving map[hub.Topic]int
+	stopping         bool
 }
 
 // announce is the hub's observer.
@@ -38,6 +39,9 @@ func (r *routes) announceLocked(topic hub.Topic, subscribers int) {
 		s.rank, s.weight = rankReady, ready
 	} else if staying > 0 {
 		s.rank, s.weight = rankLagging, staying
+	}
+	if r.stopping && topic.Group != "" {
+		s.rank = min(s.rank, rankStopping)
 	}
 	before := r.table.get(nil, topic)
 	if s == before {
@@ -104,6 +108,20 @@ func (r *routes) addLeaving(groups []hub.Topic, n int) {
 		}
 		r.reconsider(topic)
 	}
+}
+
+// setStopping reports whether this node has a member of any group.
+func (r *routes) setStopping() (grouped bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.stopping = true
+	for _, topic := range r.table.heldBy(nil) {
+		if topic.Group != "" {
+			grouped = true
+			r.reconsider(topic)
+		}
+	}
+	return grouped
 }
 
 func appendInterest(topic hub.Topic, s standing) []byte {

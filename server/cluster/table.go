@@ -45,7 +45,8 @@ type standing struct {
 
 // The ranks, by the best that can be said of a node's members.
 const (
-	rankLeaving = iota
+	rankLeaving  = iota // they may unsubscribe at any moment
+	rankStopping        // they will stay until the node has stopped
 	rankLagging
 	rankReady
 )

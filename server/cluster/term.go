@@ -130,10 +130,22 @@ func (t *Term) callAll(ctx context.Context, kind recordKind) error {
 func (t *Term) Withdraw(groups []hub.Topic) (done func()) {
 	routes := &t.node.routes
 	routes.addLeaving(groups, 1)
+	t.awaitFlights()
+	return func() { routes.addLeaving(groups, -1) }
+}
+
+// HandOver is Withdraw for every group, and for good: from now on this node gets a
+// group's messages only if no other has a member that is staying.
+func (t *Term) HandOver() {
+	if t.node.routes.setStopping() {
+		t.awaitFlights()
+	}
+}
+
+func (t *Term) awaitFlights() {
 	if t.Sync(t.ctx) == nil {
 		t.node.flights.wait()
 	}
-	return func() { routes.addLeaving(groups, -1) }
 }
 
 // events is a term as its network sees it.

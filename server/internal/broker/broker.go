@@ -46,7 +46,6 @@ type Broker struct {
 
 	node         *cluster.Node // or nil
 	leave        context.CancelFunc
-	leaving      atomic.Bool // its groups have been handed over, and take no new member
 	availability availability
 
 	sessions        sessions

@@ -102,17 +102,10 @@ func (b *Broker) handOver(ctx context.Context) {
 	if term == nil {
 		return
 	}
-	b.leaving.Store(true)
-	var topics []hub.Topic
-	for s := range b.subscribers {
-		s.changing.Lock()
-		topics = append(topics, s.live.Topics()...)
-		s.changing.Unlock()
-	}
 	withdrawn := make(chan struct{})
 	b.tasks.Go(func() {
 		defer close(withdrawn)
-		withdraw(term, topics)
+		term.HandOver()
 	})
 	select {
 	case <-withdrawn:

@@ -92,10 +92,6 @@ func (s *Subscriber) Subscribe(topic hub.Topic) *Error {
 	if err := s.caller.CheckTopic(topic); err != nil {
 		return err
 	}
-	if topic.Group != "" && s.caller.broker.leaving.Load() {
-		s.live.Finish(ErrShuttingDown)
-		return ErrShuttingDown
-	}
 	defer s.change()()
 	return AsError(s.live.Subscribe(topic))
 }
