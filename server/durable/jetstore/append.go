@@ -3,6 +3,7 @@ package jetstore
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
 
@@ -257,11 +258,14 @@ type commit struct {
 }
 
 func (c *commit) Wait(ctx context.Context) error {
-	for _, g := range c.groups {
+	for i, g := range c.groups {
 		select {
 		case <-g.done:
 		case <-ctx.Done():
 			return ctx.Err()
+		}
+		if i > 0 && errors.Is(g.err, durable.ErrFull) { // which would say that nothing was stored
+			return fmt.Errorf("%w: only part of the batch was stored: %s", durable.ErrUnavailable, g.err.Error())
 		}
 		if g.err != nil {
 			return g.err

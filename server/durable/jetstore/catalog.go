@@ -46,7 +46,8 @@ func (s *Store) setDefinition(key string, revision uint64, value []byte) error {
 		s.retire(key, revision+1)
 		return nil
 	}
-	if known {
+	// A purge that is already waiting is not put off, or frequent changes would do so for ever.
+	if _, waiting := s.retired[key]; known && !waiting {
 		s.retire(key, revision-uint64(len(value)/partBytes)) // before its first part
 	}
 	q := s.queue(numberKey(d.Queue))

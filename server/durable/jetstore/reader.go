@@ -22,8 +22,8 @@ func (r *reader) read(ctx context.Context, j *journal, chunks []chunk) ([]hub.Me
 		return msgs, nil
 	}
 	count := 1
-	for count < min(len(chunks), aheadChunks) && chunks[count].before.bytes-chunks[0].before.bytes < aheadBytes {
-		count++
+	for bytes := chunks[0].content.bytes; count < min(len(chunks), aheadChunks) && bytes < aheadBytes; count++ {
+		bytes += chunks[count].content.bytes
 	}
 	fetched, errs := make([][]hub.Message, count), make([]error, count)
 	var fetching sync.WaitGroup
