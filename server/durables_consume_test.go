@@ -234,3 +234,20 @@ func TestShutdownEndsConsumersAndKeepsTheirAcknowledgements(t *testing.T) {
 		t.Errorf("after the restart came %v", got)
 	}
 }
+
+func TestShutdownTellsAConsumerWhileItsAcknowledgementsWaitForTheDisk(t *testing.T) {
+	k := newKeeper(t)
+	c := k.attach(&pubsubv1.Attach{Durable: onOrders("billing"), MaxInFlight: 1})
+	k.order("1", "2")
+	held := c.expect("1#1")
+	release := k.disk.hold(t)
+	c.send(acking(held...)).expect("2#1")
+
+	stopped := make(chan error, 1)
+	go func() { stopped <- k.server.Shutdown(k.ctx) }()
+	c.end().is(codes.Unavailable, shuttingDown)
+	release()
+	if err := <-stopped; err != nil {
+		t.Fatal(err)
+	}
+}

@@ -127,10 +127,14 @@ func (c *Consumer) Nack(sequences []uint64, delay time.Duration) error {
 func (c *Consumer) Done() <-chan struct{} { return c.stored.Done() }
 
 // Detach ends the consumer, as [durable.Consumer.Detach] does. It may be repeated.
-// An end that the broker chose is no failure of the consumer's.
+// If the broker has ended it, Detach returns that cause at once, so that a store
+// which is away does not keep the client from hearing it.
 func (c *Consumer) Detach(clean bool) error {
 	c.caller.broker.sessions.remove(c)
-	return c.stored.Detach(clean || c.cause.Load() != nil)
+	if cause := c.cause.Load(); cause != nil {
+		return cause
+	}
+	return c.stored.Detach(clean)
 }
 
 func (c *Consumer) recheck() *Error {
@@ -152,7 +156,8 @@ func (c *Consumer) end(cause *Error) {
 		b.recordCut(c.id, c.peer, c.caller, cause)
 	}
 	b.tasks.Go(func() {
-		if err := c.Detach(true); err != nil {
+		b.sessions.remove(c)
+		if err := c.stored.Detach(true); err != nil {
 			b.config.Logger.Warn("could not save a consumer's acknowledgements", "durable", c.name, "error", err)
 		}
 	})

@@ -38,7 +38,7 @@ func (s *durablesService) Consume(stream pubsubv1.Durables_ConsumeServer) error 
 	if err != nil {
 		return err
 	}
-	defer consumer.Detach(false) //nolint:errcheck // it waits for no write, and so has no failure to report
+	defer consumer.Detach(false) //nolint:errcheck // the stream has ended already, with an error of its own
 	c.consumer, c.text = consumer, attach.GetText()
 	s.readers.Go(func() {
 		<-consumer.Done()
