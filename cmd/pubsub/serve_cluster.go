@@ -8,7 +8,6 @@ import (
 	"log/slog"
 	"net"
 	"net/url"
-	"regexp"
 	"runtime"
 	"strings"
 	"syscall"
@@ -17,6 +16,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/pubsub/pubsub/internal/natsutil"
 	"github.com/pubsub/pubsub/server"
 	"github.com/pubsub/pubsub/server/cluster/natsnet"
 	"github.com/pubsub/pubsub/server/durable"
@@ -43,8 +43,6 @@ const (
 	ballastBytes = 32 << 20
 )
 
-var clusterName = regexp.MustCompile(`^[A-Za-z0-9_-]{1,32}$`)
-
 // apply puts the server in its cluster, if it has one. The caller calls disconnect
 // once the server has stopped.
 func (f *clusterFlags) apply(ctx context.Context, config *server.Config, dataDir string) (disconnect func(), err error) {
@@ -54,7 +52,7 @@ func (f *clusterFlags) apply(ctx context.Context, config *server.Config, dataDir
 		}
 		return func() {}, nil
 	}
-	if !clusterName.MatchString(f.Cluster) {
+	if !natsutil.IsClusterName(f.Cluster) {
 		return nil, fmt.Errorf("--cluster %q is not 1 to 32 letters, digits, dashes and underscores", f.Cluster)
 	}
 	hosts, err := natsHosts(f.NATS)

@@ -4,13 +4,13 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
-	"regexp"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/pubsub/pubsub/internal/natsutil"
 	"github.com/pubsub/pubsub/server/durable"
 )
 
@@ -20,8 +20,6 @@ const closeTimeout = 5 * time.Second
 var (
 	errClosed   = fmt.Errorf("%w: it is closed", durable.ErrUnavailable)
 	errDetached = fmt.Errorf("%w", durable.ErrUnavailable)
-
-	clusterName = regexp.MustCompile(`^[A-Za-z0-9_-]{1,32}$`)
 )
 
 // A Store is one node's access to a cluster's durables.
@@ -72,7 +70,7 @@ var _ durable.Store = (*Store)(nil)
 // and returns once it knows them all. The connection stays the caller's, and should
 // reconnect for ever. The name is 1 to 32 letters, digits, hyphens and underscores.
 func Open(ctx context.Context, conn *nats.Conn, cluster string, options durable.Options) (*Store, error) {
-	if !clusterName.MatchString(cluster) {
+	if !natsutil.IsClusterName(cluster) {
 		return nil, fmt.Errorf("the cluster name %q is not 1 to 32 letters, digits, hyphens and underscores", cluster)
 	}
 	s := &Store{
