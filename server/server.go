@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 
 	"github.com/pubsub/pubsub/hub"
 	"github.com/pubsub/pubsub/server/auth"
@@ -14,6 +15,15 @@ import (
 	"github.com/pubsub/pubsub/server/internal/broker"
 	"github.com/pubsub/pubsub/server/internal/console"
 )
+
+// storeMargin is how long a remote store may go on saving once the grace is over.
+const storeMargin = 200 * time.Millisecond
+
+// A remoteStore is one whose calls may be waiting for a network.
+type remoteStore interface {
+	// Abandon makes them all fail at once. It may come after Close.
+	Abandon()
+}
 
 // A Server serves one hub, and one store of durables, on any number of listeners.
 type Server struct {
@@ -24,7 +34,8 @@ type Server struct {
 	mu        sync.Mutex
 	protocols []protocol
 
-	closeStore func() error
+	closeStore   func() error
+	abandonStore func()
 }
 
 // New returns a server, which must be shut down.
@@ -32,7 +43,7 @@ func New(config Config) (*Server, error) {
 	if err := config.validate(); err != nil {
 		return nil, err
 	}
-	s := &Server{config: config, metrics: console.NewMetrics(), closeStore: func() error { return nil }}
+	s := &Server{config: config, metrics: console.NewMetrics(), closeStore: func() error { return nil }, abandonStore: func() {}}
 	var store durable.Store
 	if config.OpenStore != nil {
 		var err error
@@ -47,6 +58,9 @@ func New(config Config) (*Server, error) {
 			return nil, err
 		}
 		s.closeStore = sync.OnceValue(store.Close)
+		if remote, ok := store.(remoteStore); ok {
+			s.abandonStore = remote.Abandon
+		}
 	}
 	s.broker = broker.New(broker.Config{
 		Hub: hub.Options{
@@ -98,8 +112,10 @@ func (s *Server) SetUsers(users *auth.Users) error {
 // Shutdown turns health to NOT_SERVING, refuses new work, lets readers take what
 // is waiting, and ends their streams with REASON_SHUTTING_DOWN. When ctx ends it
 // closes the connections that remain. Last it closes the store, whose error it
-// returns.
+// returns. A cluster's NATS that does not answer delays it by under half a second
+// past the end of ctx.
 func (s *Server) Shutdown(ctx context.Context) error {
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(storeMargin, s.abandonStore) })()
 	s.broker.Shutdown(ctx)
 	var stopping sync.WaitGroup
 	s.mu.Lock()

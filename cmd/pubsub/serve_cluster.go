@@ -68,12 +68,15 @@ func (f *clusterFlags) apply(ctx context.Context, config *server.Config, dataDir
 	}
 	logger := config.Logger.With("nats", hosts)
 	var conn *nats.Conn
+	severable, sever := natsutil.Severable()
 	config.Cluster = natsnet.New(f.NATS, f.Cluster, options...)
-	config.OpenStore = func(settings durable.Options) (store durable.Store, err error) {
+	config.OpenStore = func(settings durable.Options) (durable.Store, error) {
 		logger.Info("joining the cluster", "cluster", f.Cluster)
-		err = awaitNATS(ctx, logger, func() (err error) {
+		defer context.AfterFunc(ctx, sever)()
+		var store *jetstore.Store
+		err := awaitNATS(ctx, logger, func() (err error) {
 			if conn == nil {
-				if conn, err = nats.Connect(f.NATS, append(reconnecting(logger), options...)...); err != nil {
+				if conn, err = nats.Connect(f.NATS, append(reconnecting(logger, severable), options...)...); err != nil {
 					return err
 				}
 			}
@@ -86,15 +89,27 @@ func (f *clusterFlags) apply(ctx context.Context, config *server.Config, dataDir
 		if err != nil {
 			return nil, fmt.Errorf("NATS at %s: %w", hosts, err)
 		}
-		return store, nil
+		return clusterStore{store, sever}, nil
 	}
 	ballast := make([]byte, ballastBytes)
 	return func() {
 		runtime.KeepAlive(ballast)
-		if conn != nil {
+		if sever(); conn != nil {
 			conn.Close()
 		}
 	}, nil
+}
+
+// A clusterStore is a store, and the means to cut its connection.
+type clusterStore struct {
+	*jetstore.Store
+	sever func()
+}
+
+// Abandon also frees the calls that are stuck in the NATS client.
+func (s clusterStore) Abandon() {
+	s.Store.Abandon()
+	s.sever()
 }
 
 // natsHosts returns the servers in a list of URLs, without their credentials. It
@@ -120,9 +135,9 @@ func natsHosts(urls string) (string, error) {
 }
 
 // reconnecting is the options of a connection that lasts as long as the server.
-func reconnecting(logger *slog.Logger) []nats.Option {
+func reconnecting(logger *slog.Logger, dialer nats.Option) []nats.Option {
 	return []nats.Option{
-		nats.MaxReconnects(-1), nats.IgnoreAuthErrorAbort(), nats.ReconnectWait(natsRetryDelay), nats.PingInterval(natsPingEvery),
+		dialer, nats.MaxReconnects(-1), nats.IgnoreAuthErrorAbort(), nats.ReconnectWait(natsRetryDelay), nats.PingInterval(natsPingEvery),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
 			logger.Warn("NATS reports an error", "error", err)
 		}),

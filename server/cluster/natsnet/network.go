@@ -25,6 +25,8 @@ const (
 	// requestTimeout bounds each later request, and each write to a server that has
 	// stopped reading.
 	requestTimeout = time.Second
+	// leaveTimeout is how long a member that is leaving waits for NATS.
+	leaveTimeout = 200 * time.Millisecond
 	// writeBufferBytes lets a large frame's packets share a system call.
 	writeBufferBytes = 256 << 10
 )
@@ -50,8 +52,11 @@ func New(url, name string, options ...nats.Option) *Network {
 // Join implements [cluster.Network], for one member at a time.
 func (n *Network) Join(ctx context.Context, id string) (cluster.Member, error) {
 	m := &member{network: n, id: id, failed: make(chan error, 1), closed: make(chan struct{})}
+	severable, sever := natsutil.Severable()
+	m.sever = sever
+	defer context.AfterFunc(ctx, sever)()
 	var err error
-	m.conn, err = nats.Connect(n.url, append(slices.Clone(n.options),
+	m.conn, err = nats.Connect(n.url, append(slices.Concat([]nats.Option{severable}, n.options),
 		nats.NoReconnect(),
 		nats.WriteBufferSize(writeBufferBytes),
 		nats.FlusherTimeout(requestTimeout),
@@ -121,6 +126,7 @@ type member struct {
 	network *Network
 	id      string
 	conn    *nats.Conn
+	sever   func()
 	failed  chan error
 	closed  chan struct{} // after conn is
 	tasks   sync.WaitGroup
@@ -138,6 +144,8 @@ func (m *member) fail(err error) {
 }
 
 func (m *member) Run(ctx context.Context, events cluster.Events) error {
+	// A server that has stopped reading must not hold up the departure.
+	context.AfterFunc(ctx, func() { time.AfterFunc(leaveTimeout, m.sever) })
 	inbox, err := m.conn.Subscribe(m.network.subject(m.id), func(message *nats.Msg) {
 		m.receiving.Lock()
 		defer m.receiving.Unlock()
@@ -165,7 +173,7 @@ func (m *member) Leave() {
 	m.receiving.Lock()
 	m.left = true
 	m.receiving.Unlock()
-	ctx, cancel := context.WithTimeout(context.Background(), requestTimeout/4)
+	ctx, cancel := context.WithTimeout(context.Background(), leaveTimeout)
 	defer cancel()
 	m.network.removeStale(ctx, m.bucket)
 	m.network.revision = m.revision

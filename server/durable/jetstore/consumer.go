@@ -149,9 +149,13 @@ func (c *consumer) Detach(clean bool) error {
 		how = detached
 	}
 	q.store.mu.Lock()
+	ended := c.err != nil
 	c.end(durable.Errorf(errDetached, c.durable, "no longer has this consumer, which detached"))
 	leaving, cause := q.submit(func(r *round) { r.remove(c.id, how) }), c.err
 	q.store.mu.Unlock()
+	if ended && !clean {
+		return nil // NATS may be away, and the client is waiting to hear why it ended
+	}
 	<-leaving.done
 	q.store.mu.Lock()
 	defer q.store.mu.Unlock()

@@ -2,6 +2,7 @@ package jetstore
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"strings"
@@ -149,6 +150,16 @@ func (s *Store) Stats() durable.Stats {
 	return stats
 }
 
+// Abandon gives up on all that is not yet saved, so that no call waits for NATS any
+// longer. Those calls report what was lost. The store must still be closed.
+func (s *Store) Abandon() {
+	s.setRefusal(errClosed)
+	s.stop(errClosed)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.dismissAll(errClosed)
+}
+
 // Close implements [durable.Store]. The durables stay, for the other nodes.
 func (s *Store) Close() (err error) {
 	s.closeOnce.Do(func() { err = s.close() })
@@ -156,7 +167,7 @@ func (s *Store) Close() (err error) {
 }
 
 func (s *Store) close() (err error) {
-	defer time.AfterFunc(closeTimeout, func() { s.stop(errClosed) }).Stop()
+	defer time.AfterFunc(closeTimeout, s.Abandon).Stop()
 	s.setRefusal(errClosed)
 	s.sealed.Broadcast()
 	close(s.closing)
@@ -164,8 +175,9 @@ func (s *Store) close() (err error) {
 
 	var last []*change
 	s.mu.Lock()
+	abandoned := errors.Is(context.Cause(s.running), errClosed)
 	for _, q := range s.queues {
-		if q.working || len(q.consumers) > 0 {
+		if !abandoned && (q.working || len(q.consumers) > 0) {
 			q.dismiss(errClosed)
 			last = append(last, q.submit(func(*round) {}))
 		}
