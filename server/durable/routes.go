@@ -13,8 +13,9 @@ import (
 // with those that do not. V is a store's handle on a durable. The zero value is
 // empty, and it is safe for concurrent use.
 type Routes[V any] struct {
-	// size lets a server without durables publish without touching the lock.
-	size atomic.Int64
+	// sieve has every channel, and the literal prefix of every pattern. It is nil if
+	// there is none, and is changed only under mu.
+	sieve atomic.Pointer[sieve]
 
 	// mu is held exclusively only to change a route, and never across I/O.
 	mu       sync.RWMutex
@@ -37,8 +38,34 @@ func (r *Routes[V]) Set(settings *Settings, value V, maxAlike int) error {
 	return r.link(settings, value, maxAlike, func(added *route[V]) {
 		r.remove(settings.Name)
 		r.byName[settings.Name] = added
-		r.size.Store(int64(len(r.byName)))
+		r.sift(added)
 	})
+}
+
+// sift adds a route, if there is one, to the sieve. A sieve forgets nothing, so
+// once it has seen enough changes it is made anew.
+func (r *Routes[V]) sift(added *route[V]) {
+	s := r.sieve.Load()
+	if s != nil && added != nil {
+		for _, channel := range added.channels {
+			s.add(channel)
+		}
+		for _, pattern := range added.patterns {
+			s.add(match.Outline(pattern).Prefix())
+		}
+	}
+	if len(r.byName) == 0 {
+		r.sieve.Store(nil)
+	} else if s == nil || s.room < 0 {
+		s = newSieve(len(r.channels) + r.patterns.Len())
+		for channel := range r.channels {
+			s.add(channel)
+		}
+		for pattern := range r.patterns.All() {
+			s.add(pattern.Prefix())
+		}
+		r.sieve.Store(s)
+	}
 }
 
 // Check returns the error that [Routes.Set] would, and changes nothing.
@@ -86,13 +113,14 @@ func (r *Routes[V]) Remove(name string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.remove(name)
-	r.size.Store(int64(len(r.byName)))
+	r.sift(nil)
 }
 
 func (r *Routes[V]) remove(name string) {
 	if old := r.byName[name]; old != nil {
 		r.unlink(old)
 		delete(r.byName, name)
+		r.sieve.Load().room -= len(old.channels) + len(old.patterns)
 	}
 }
 
@@ -114,7 +142,7 @@ func (r *Routes[V]) unlink(old *route[V]) {
 
 // Empty reports whether no channel can match.
 func (r *Routes[V]) Empty() bool {
-	return r.size.Load() == 0
+	return r.sieve.Load() == nil
 }
 
 // Matches is the memory that [Routes.Match] reuses from one call to the next.
@@ -127,6 +155,9 @@ type Matches[V any] struct {
 // Match returns each durable that matches channel, once. The result is valid
 // until scratch is used again. Finding none allocates nothing.
 func (r *Routes[V]) Match(channel string, scratch *Matches[V]) []V {
+	if s := r.sieve.Load(); s == nil || !s.passes(channel) {
+		return nil
+	}
 	r.mu.RLock()
 	found := append(scratch.routes[:0], r.channels[channel]...)
 	scratch.patterns = r.patterns.Match(channel, scratch.patterns[:0])

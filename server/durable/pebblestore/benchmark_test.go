@@ -86,14 +86,19 @@ func BenchmarkReadAndAck(b *testing.B) {
 func BenchmarkUnmatchedAppend(b *testing.B) {
 	for _, durables := range []int{0, 1, 10_000} {
 		b.Run(fmt.Sprint("durables=", durables), func(b *testing.B) {
-			h, one := inMemory(b, durable.Options{}), batchOf("user.x.events", 1)
+			h, scattered := inMemory(b, durable.Options{}), batchOf("", 10_000)
+			for i := range scattered {
+				scattered[i].Channel = fmt.Sprint("user.", i*7919%len(scattered), ".feed")
+			}
 			for i := range durables {
-				h.Put(durable.Settings{Name: fmt.Sprint(i), Channels: []string{fmt.Sprint(i)}, Patterns: []string{fmt.Sprint("user.", i, ".*")}})
+				name := fmt.Sprint("user.", i, ".mail")
+				h.Put(durable.Settings{Name: name, Channels: []string{name}, Patterns: []string{name + ".*"}})
 			}
 			b.ReportAllocs()
 			for b.Loop() {
-				h.Store.Append(one, nil)
+				h.Store.Append(scattered, nil)
 			}
+			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*len(scattered)), "ns/msg")
 		})
 	}
 }
