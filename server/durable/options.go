@@ -4,13 +4,14 @@ import (
 	"cmp"
 	"log/slog"
 	"time"
+
+	"github.com/pubsub/pubsub/hub"
 )
 
 // Defaults for [Options].
 const (
-	DefaultMaxDurables      = 100_000
-	DefaultMaxQueueBytes    = 1 << 30
-	DefaultMaxAlikePatterns = 1000
+	DefaultMaxDurables   = 100_000
+	DefaultMaxQueueBytes = 1 << 30
 )
 
 // Options are what every store is told. A zero field takes its default.
@@ -21,7 +22,7 @@ type Options struct {
 	// MaxQueueBytes is the most that a queue holds, whatever its settings ask.
 	MaxQueueBytes int64
 	// MaxAlikePatterns limits the distinct patterns with the same literal prefix
-	// and suffix, all of which a publish may have to try.
+	// and suffix, all of which a publish may have to try. Its default is the hub's.
 	MaxAlikePatterns int
 	// Logger receives warnings and errors; by default they are discarded.
 	Logger *slog.Logger
@@ -34,7 +35,7 @@ type Options struct {
 func (o Options) WithDefaults() Options {
 	o.MaxDurables = cmp.Or(o.MaxDurables, DefaultMaxDurables)
 	o.MaxQueueBytes = cmp.Or(o.MaxQueueBytes, DefaultMaxQueueBytes)
-	o.MaxAlikePatterns = cmp.Or(o.MaxAlikePatterns, DefaultMaxAlikePatterns)
+	o.MaxAlikePatterns = cmp.Or(o.MaxAlikePatterns, hub.DefaultMaxAlikePatterns)
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 	if o.OnSync == nil {
 		o.OnSync = func(time.Duration) {}

@@ -122,7 +122,7 @@ func (s *Store) enqueue(queues []*queue, packed []byte, size int, result *commit
 		result.Refuse(i, fmt.Errorf("%w: a message of %d bytes matches %d durables, and its copies may take at most %d bytes",
 			durable.ErrLimit, len(packed), copies, MaxCopyBytes))
 	case !s.disk.reserve(bytes):
-		result.Refuse(i, diskFullError{first.settings.Name, s.disk.floor})
+		result.Refuse(i, diskFullError{first.settings.Name})
 	default:
 		for _, q := range queues {
 			if !q.deleted {
@@ -142,15 +142,12 @@ func (q *queue) fits(size int) bool {
 }
 
 // A diskFullError makes its text only if it is read, as [durable.QueueFull] does.
-type diskFullError struct {
-	name  string
-	floor int64
-}
+type diskFullError struct{ name string }
 
 func (e diskFullError) Unwrap() error { return durable.ErrFull }
 
 func (e diskFullError) Error() string {
-	return durable.Errorf(durable.ErrFull, e.name, "is on a nearly full disk, where %d bytes must stay free", e.floor).Error()
+	return durable.Errorf(durable.ErrFull, e.name, "is on a nearly full disk, where %d bytes must stay free", MinFreeBytes).Error()
 }
 
 // A commit is the result of one Append.

@@ -44,7 +44,7 @@ func (s *Store) put(settings *durable.Settings) (*queue, error) {
 			return nil, s.options.TooMany(settings.Name)
 		}
 		if s.measureDisk(); !s.disk.reserve(durable.MaxNameBytes) {
-			return nil, diskFullError{settings.Name, s.disk.floor}
+			return nil, diskFullError{settings.Name}
 		}
 	}
 	q, err := s.define(settings)

@@ -14,6 +14,8 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/klauspost/compress/s2"
+
+	"github.com/pubsub/pubsub/server/durable"
 )
 
 // worthwhileBytes is the least that is worth compressing or sharing.
@@ -39,7 +41,7 @@ func (c *committer) writeChunks(now time.Time) {
 			chunk.body = c.lastBody
 			c.scratch = c.appendBody(c.scratch[:0], chunk.packed)
 			_ = c.batch.Set(key(bodySpace, 0, chunk.body), c.scratch, nil)
-			_ = c.batch.Set(key(countSpace, 0, chunk.body), appendNumbers(nil, uint64(1+chunk.twins)), nil)
+			_ = c.batch.Set(key(countSpace, 0, chunk.body), durable.AppendNumbers(nil, uint64(1+chunk.twins)), nil)
 			fallthrough
 		default:
 			c.record = binary.BigEndian.AppendUint64(append(c.record, sharedBody), original.body)
@@ -128,7 +130,7 @@ func (c *committer) releaseBodies() (deleted span, err error) {
 			return span{}, err
 		}
 		if count > gone {
-			_ = c.batch.Set(key(countSpace, 0, number), appendNumbers(nil, count-gone), nil)
+			_ = c.batch.Set(key(countSpace, 0, number), durable.AppendNumbers(nil, count-gone), nil)
 			continue
 		}
 		_ = c.batch.Delete(key(countSpace, 0, number), nil)

@@ -3,19 +3,9 @@ package pebblestore
 import (
 	"cmp"
 	"context"
-	"slices"
 	"time"
 
 	"github.com/pubsub/pubsub/server/durable"
-)
-
-// An ending is the way that a consumer leaves.
-type ending int
-
-const (
-	detached  ending = iota // by its own choice
-	broken                  // perhaps because of a message
-	dismissed               // by the store
 )
 
 type consumer struct {
@@ -42,31 +32,6 @@ type consumer struct {
 	toldLoose int64 // the rest, until its next answer
 }
 
-// attach adds a consumer, in place of any with the same name.
-func (q *queue) attach(name string, window int) *consumer {
-	c := &consumer{queue: q, name: name, window: window, wake: make(chan struct{}, 1), done: make(chan struct{})}
-	if i := slices.IndexFunc(q.consumers, func(old *consumer) bool { return old.name == name }); i >= 0 && name != "" {
-		err := durable.Replaced(q.settings.Name, name)
-		q.consumers[i].end(err, broken)
-	} else if len(q.consumers) > 0 {
-		c.joining = time.AfterFunc(durable.JoinDelay, func() {
-			q.store.mu.Lock()
-			defer q.store.mu.Unlock()
-			c.join()
-			q.notify()
-		})
-	}
-	q.consumers = append(q.consumers, c)
-	return c
-}
-
-func (c *consumer) join() {
-	if c.joining != nil {
-		c.joining.Stop()
-		c.joining = nil
-	}
-}
-
 func (c *consumer) hasRoom() bool {
 	return c.held < c.window && c.heldBytes < durable.MaxInFlightBytes && !c.isolated && c.joining == nil
 }
@@ -87,7 +52,7 @@ func (c *consumer) Next(ctx context.Context) (durable.Deliveries, error) {
 		}
 		if missing != 0 {
 			if err := s.load(c.page, q, missing, c.share()); err != nil {
-				c.end(err, dismissed)
+				c.end(err, durable.Dismissed)
 			}
 		} else if err := c.wait(ctx); err != nil {
 			return durable.Deliveries{}, err
@@ -145,7 +110,7 @@ func (c *consumer) take() (items []durable.Delivery, missing uint64) {
 	for share, budget := c.share(), durable.ResponseBytes; len(items) < share && c.hasRoom(); {
 		e, sequence := q.pending.firstReady(), q.fresh.sequence
 		if e != nil {
-			if sequence = e.sequence; e.alone && c.held > 0 {
+			if sequence = e.sequence; e.Alone && c.held > 0 {
 				break
 			}
 		}
@@ -165,7 +130,7 @@ func (c *consumer) take() (items []durable.Delivery, missing uint64) {
 			due = q.deadline(q.settings.AckTimeout)
 		}
 		c.hold(e, due)
-		items = append(items, durable.Delivery{Sequence: sequence, Attempt: int(e.attempts), Message: m.Message})
+		items = append(items, durable.Delivery{Sequence: sequence, Attempt: int(e.Attempts), Message: m.Message})
 	}
 	c.page.items = items
 	return items, missing
@@ -174,10 +139,10 @@ func (c *consumer) take() (items []durable.Delivery, missing uint64) {
 func (c *consumer) hold(e *entry, due time.Duration) {
 	c.queue.pending.move(e, held)
 	e.holder, e.due = c, due
-	e.attempts++
+	e.Attempts++
 	c.held++
 	c.heldBytes += int(e.size)
-	c.isolated = e.alone
+	c.isolated = e.Alone
 }
 
 func (c *consumer) release(e *entry) {
@@ -197,7 +162,7 @@ func (c *consumer) Ack(sequences []uint64) {
 func (c *consumer) Nack(sequences []uint64, delay time.Duration) {
 	c.answer(sequences, func(e *entry) {
 		if e.holder == c {
-			c.queue.fail(e, durable.Nacked, cmp.Or(delay, durable.Backoff(int(e.attempts))))
+			c.queue.fail(e, durable.Nacked, cmp.Or(delay, durable.Backoff(int(e.Attempts))))
 		}
 	})
 }
@@ -217,91 +182,4 @@ func (c *consumer) answer(sequences []uint64, apply func(*entry)) {
 	}
 	c.answered, c.toldLoose = true, 0
 	q.changed()
-}
-
-func (c *consumer) Done() <-chan struct{} {
-	return c.done
-}
-
-func (c *consumer) Err() error {
-	c.queue.store.mu.Lock()
-	defer c.queue.store.mu.Unlock()
-	return c.err
-}
-
-func (c *consumer) Detach(clean bool) error {
-	s := c.queue.store
-	s.mu.Lock()
-	err := durable.Errorf(durable.ErrUnavailable, c.queue.settings.Name, "no longer has this consumer, which detached")
-	if !clean {
-		c.end(err, broken)
-		s.mu.Unlock()
-		return nil
-	}
-	c.end(err, detached)
-	saving, stopped := s.saveHeads(), s.err
-	s.mu.Unlock()
-	if stopped != nil {
-		return stopped // and any acks since then were ignored
-	}
-	return saving.wait(context.Background())
-}
-
-// end removes the consumer, if that has not been done, and requeues what it holds.
-func (c *consumer) end(err error, how ending) {
-	if c.err != nil {
-		return
-	}
-	q := c.queue
-	c.err = err
-	close(c.done)
-	q.consumers = slices.DeleteFunc(q.consumers, func(other *consumer) bool { return other == c })
-	if c.joining == nil {
-		// A newcomer may be this one's successor, and should not keep the queue waiting.
-		for _, other := range q.consumers {
-			other.join()
-		}
-	}
-	c.join()
-	q.dropped += c.toldLoose
-	if how != detached || !c.answered { // a clean detach reads to the end of its stream
-		q.dropped += c.toldAhead
-	}
-
-	var holding []*entry
-	for e := range q.pending.all() {
-		if e.holder == c {
-			holding = append(holding, e)
-		}
-	}
-	if how == broken && len(holding) > 0 {
-		holding = q.blame(holding)
-	}
-	for _, e := range holding {
-		if how == detached && !c.answered {
-			e.attempts--
-		}
-		q.requeue(e, 0)
-	}
-	q.changed()
-	if len(q.consumers) == 0 && len(q.pending.entries) == 0 {
-		q.pending = pending{} // frees the room that the windows took
-	}
-}
-
-// blame counts a broken stream against the oldest of the messages that it held,
-// as [durable.Settings.Isolates] explains. It returns those left to requeue.
-func (q *queue) blame(holding []*entry) []*entry {
-	oldest := holding[0]
-	if q.settings.Isolates(int(oldest.failures) + 1) {
-		for _, e := range holding {
-			e.alone = true
-		}
-	}
-	if len(holding) == 1 {
-		q.fail(oldest, durable.StreamBroken, 0)
-		return nil
-	}
-	oldest.failures++
-	return holding
 }

@@ -8,18 +8,17 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// DefaultMinFreeBytes is the free disk space below which publishes are refused.
+// MinFreeBytes is the free disk space below which publishes are refused.
 // Pebble cannot survive a full disk, and needs room to flush and compact while
 // consumers drain the queues.
-const DefaultMinFreeBytes = 256 << 20
+const MinFreeBytes = 256 << 20
 
 // measureEvery is how long a measure of plentiful free space is trusted.
 const measureEvery = 100 * time.Millisecond
 
 // disk is what the store knows of its free space.
 type disk struct {
-	floor    int64
-	room     int64 // above the floor, less what has been reserved since it was measured
+	room     int64 // above MinFreeBytes, less what has been reserved since it was measured
 	measured time.Duration
 	warned   bool
 	refusing bool
@@ -51,12 +50,12 @@ func (s *Store) measureDisk() {
 		}
 		return
 	}
-	d.room = int64(usage.AvailBytes) - d.floor
+	d.room = int64(usage.AvailBytes) - MinFreeBytes
 
 	log := func(message string) {
-		s.options.Logger.Warn(message, "folder", s.folder.path, "free_bytes", usage.AvailBytes, "min_free_bytes", d.floor)
+		s.options.Logger.Warn(message, "folder", s.folder.path, "free_bytes", usage.AvailBytes, "min_free_bytes", MinFreeBytes)
 	}
-	switch usable := int64(usage.TotalBytes) - d.floor; {
+	switch usable := int64(usage.TotalBytes) - MinFreeBytes; {
 	case d.room <= 0 && !d.refusing:
 		d.refusing = true
 		log("disk is nearly full: publishes to durables are refused")

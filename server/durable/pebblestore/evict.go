@@ -29,7 +29,7 @@ func (c *committer) bury() error {
 				}
 				continue
 			}
-			c.moveToDeadQueue(q, e, durable.DeadLetter(m.Message, q.settings.Name, e.sequence, int(e.failures), letter.why))
+			c.moveToDeadQueue(q, e, durable.DeadLetter(m.Message, q.settings.Name, e.sequence, int(e.Failures), letter.why))
 			budget -= len(c.record)
 		}
 		c.dying = c.dying[1:]
@@ -49,16 +49,16 @@ func (c *committer) moveToDeadQueue(q *queue, e *entry, m hub.Message) {
 	c.measureDisk()
 	// An empty queue takes anything, or the new headers could keep a message out for good.
 	if dead.backlog() > 0 && !dead.fits(m.Size()) || !c.disk.reserve(int64(len(c.record))) {
-		q.requeue(e, durable.Backoff(int(e.attempts)))
+		q.requeue(e, durable.Backoff(int(e.Attempts)))
 		return
 	}
 	dead.push(c.record, m.Size())
 	q.pending.move(e, settled)
 	c.saveNow = true // which makes the move atomic
-	if e.alone {
+	if e.Alone {
 		// With the culprit found, the others need not go one at a time.
 		for other := range q.pending.all() {
-			other.alone = other.alone && other.failures > 0
+			other.Alone = other.Alone && other.Failures > 0
 		}
 	}
 }

@@ -78,9 +78,9 @@ func eventually(h *storetest.Harness, what string, happened func() bool) {
 }
 
 func TestAFullDiskRefusesPublishesUntilConsumersDrainIt(t *testing.T) {
-	const floor = 64 << 20
+	const floor = pebblestore.MinFreeBytes
 	disk := smallDisk{FS: vfs.NewMem(), capacity: floor + 160<<20}
-	h := storetest.NewHarness(t, opener("/data", pebblestore.WithFS(disk), pebblestore.WithMinFreeBytes(floor)), durable.Options{})
+	h := onFS(t, disk)
 	h.Put(durable.Settings{Name: "d"})
 	padding := noise(0, 512<<10)
 	stored := 0
@@ -133,7 +133,7 @@ func TestTheLogWarnsOnceOfANearlyFullDisk(t *testing.T) {
 	var log logBook
 	files := vfs.NewMem()
 	leave := func(percent uint64) {
-		const floor = pebblestore.DefaultMinFreeBytes
+		const floor = pebblestore.MinFreeBytes
 		files.TestingSetDiskUsage(vfs.DiskUsage{TotalBytes: floor + 100<<20, AvailBytes: floor + percent<<20})
 	}
 	leave(100)

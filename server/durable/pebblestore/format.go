@@ -79,9 +79,9 @@ func cutChunkHeader(value []byte) (stored time.Time, count uint64, body []byte, 
 
 func appendSettings(dst []byte, s *durable.Settings) []byte {
 	dst = appendText(dst, s.Name)
-	dst = appendNumbers(dst, uint64(s.MaxBytes), flag(s.DropOldest), uint64(s.MaxFailures), uint64(s.AckTimeout))
+	dst = durable.AppendNumbers(dst, uint64(s.MaxBytes), durable.Bit(s.DropOldest), uint64(s.MaxFailures), uint64(s.AckTimeout))
 	for _, names := range [][]string{s.Channels, s.Patterns} {
-		dst = appendNumbers(dst, uint64(len(names)))
+		dst = durable.AppendNumbers(dst, uint64(len(names)))
 		for _, name := range names {
 			dst = appendText(dst, name)
 		}
@@ -90,7 +90,7 @@ func appendSettings(dst []byte, s *durable.Settings) []byte {
 }
 
 func (q *queue) appendTail(dst []byte) []byte {
-	return appendNumbers(dst, q.tail.sequence, q.tail.offset)
+	return durable.AppendNumbers(dst, q.tail.sequence, q.tail.offset)
 }
 
 // appendHead saves messages in flight as if their consumers had gone, which is
@@ -100,12 +100,12 @@ func (q *queue) appendHead(dst []byte) []byte {
 	for _, c := range q.consumers {
 		dropped += c.toldAhead + c.toldLoose
 	}
-	dst = appendNumbers(dst, q.fresh.sequence, q.fresh.offset, q.trimmed.sequence, q.trimmed.offset,
+	dst = durable.AppendNumbers(dst, q.fresh.sequence, q.fresh.offset, q.trimmed.sequence, q.trimmed.offset,
 		uint64(dropped)+uint64(q.pending.evicted))
 	var previous uint64
 	for e := range q.pending.live() {
-		dst = appendNumbers(dst, e.sequence-previous, e.chunk-e.sequence,
-			uint64(e.size), uint64(e.attempts), uint64(e.failures), flag(e.alone))
+		dst = durable.AppendNumbers(dst, e.sequence-previous, e.chunk-e.sequence,
+			uint64(e.size), uint64(e.Attempts), uint64(e.Failures), durable.Bit(e.Alone))
 		previous = e.sequence
 	}
 	return dst
@@ -113,20 +113,20 @@ func (q *queue) appendHead(dst []byte) []byte {
 
 // decode applies one record to q, and reports whether it was well formed.
 func (q *queue) decode(kind uint64, value []byte) bool {
-	d := decoder{rest: value}
+	d := durable.Fields{Rest: value}
 	switch kind {
 	case settingsRecord:
 		q.settings = &durable.Settings{
-			Name:        d.text(),
-			MaxBytes:    int64(d.number()),
-			DropOldest:  d.number() != 0,
-			MaxFailures: int(d.number()),
-			AckTimeout:  time.Duration(d.number()),
-			Channels:    d.texts(),
-			Patterns:    d.texts(),
+			Name:        readText(&d),
+			MaxBytes:    int64(d.Number()),
+			DropOldest:  d.Number() != 0,
+			MaxFailures: int(d.Number()),
+			AckTimeout:  time.Duration(d.Number()),
+			Channels:    readTexts(&d),
+			Patterns:    readTexts(&d),
 		}
 	case tailRecord:
-		q.tail = position{d.number(), d.number()}
+		q.tail = position{d.Number(), d.Number()}
 		q.synced = q.tail.sequence
 	case headRecord:
 		q.decodeHead(&d)
@@ -134,80 +134,44 @@ func (q *queue) decode(kind uint64, value []byte) bool {
 		return false
 	}
 	inOrder := 0 < q.fresh.sequence && q.fresh.sequence <= q.tail.sequence && q.tail.sequence <= math.MaxInt64/2
-	return !d.failed && len(d.rest) == 0 && inOrder
+	return !d.Failed && len(d.Rest) == 0 && inOrder
 }
 
-func (q *queue) decodeHead(d *decoder) {
-	q.fresh = position{d.number(), d.number()}
-	q.trimmed = position{d.number(), d.number()}
-	q.dropped = int64(d.number())
-	for sequence := uint64(0); len(d.rest) > 0; {
-		step := d.number()
+func (q *queue) decodeHead(d *durable.Fields) {
+	q.fresh = position{d.Number(), d.Number()}
+	q.trimmed = position{d.Number(), d.Number()}
+	q.dropped = int64(d.Number())
+	for sequence := uint64(0); len(d.Rest) > 0; {
+		step := d.Number()
 		if step == 0 || step >= q.fresh.sequence-sequence {
-			d.failed = true
+			d.Failed = true
 			return
 		}
 		sequence += step
 		q.pending.add(entry{
 			sequence: sequence,
-			chunk:    sequence + d.number(),
-			size:     int32(d.number()),
-			attempts: int32(d.number()),
-			failures: int32(d.number()),
-			alone:    d.number() != 0,
+			chunk:    sequence + d.Number(),
+			size:     int32(d.Number()),
+			History:  durable.History{Attempts: int32(d.Number()), Failures: int32(d.Number()), Alone: d.Number() != 0},
 		})
 	}
 	q.spared = q.pending.chunksBefore(q.trimmed.sequence)
 }
 
-func flag(set bool) uint64 {
-	if set {
-		return 1
-	}
-	return 0
-}
-
-func appendNumbers(dst []byte, numbers ...uint64) []byte {
-	for _, number := range numbers {
-		dst = binary.AppendUvarint(dst, number)
-	}
-	return dst
-}
-
 func appendText(dst []byte, text string) []byte {
-	return append(appendNumbers(dst, uint64(len(text))), text...)
+	return append(durable.AppendNumbers(dst, uint64(len(text))), text...)
 }
 
-// A decoder reads a record's fields. Once one is malformed, all are zero.
-type decoder struct {
-	rest   []byte
-	failed bool
-}
-
-func (d *decoder) number() uint64 {
-	number, size := binary.Uvarint(d.rest)
-	if size <= 0 {
-		*d = decoder{failed: true}
-		return 0
-	}
-	d.rest = d.rest[size:]
-	return number
-}
-
-func (d *decoder) text() string {
-	size := d.number()
-	if size > uint64(len(d.rest)) {
-		*d = decoder{failed: true}
-		return ""
-	}
-	text := string(d.rest[:size])
-	d.rest = d.rest[size:]
+func readText(d *durable.Fields) string {
+	size := d.Count()
+	text := string(d.Rest[:size])
+	d.Rest = d.Rest[size:]
 	return text
 }
 
-func (d *decoder) texts() (texts []string) {
-	for count := d.number(); count > 0 && !d.failed; count-- {
-		texts = append(texts, d.text())
+func readTexts(d *durable.Fields) (texts []string) {
+	for range d.Count() {
+		texts = append(texts, readText(d))
 	}
 	return texts
 }

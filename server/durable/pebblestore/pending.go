@@ -5,6 +5,8 @@ import (
 	"iter"
 	"slices"
 	"time"
+
+	"github.com/pubsub/pubsub/server/durable"
 )
 
 // A state is where a message stands after its first delivery.
@@ -27,11 +29,9 @@ type entry struct {
 	holder   *consumer
 	told     int64 // the count of dropped messages that its holder was sent with it
 
-	size, attempts, failures int32
-
-	state   state
-	alone   bool // suspected of crashing consumers, so delivered with nothing else
-	evicted bool // dropped from the queue while held, and lost unless it is acked
+	size  int32
+	state state
+	durable.History
 }
 
 // pending is a queue's delivered and unacknowledged messages.
@@ -45,7 +45,7 @@ type pending struct {
 }
 
 func (e *entry) live() bool {
-	return e.state != settled && !e.evicted
+	return e.state != settled && !e.Evicted
 }
 
 // len counts the live entries.
@@ -95,7 +95,7 @@ func (p *pending) move(e *entry, to state) {
 	switch {
 	case to == ready:
 		p.readyFrom = min(p.readyFrom, p.index(e.sequence))
-	case to == settled && e.evicted:
+	case to == settled && e.Evicted:
 		p.evicted--
 	case to == settled:
 		p.bytes -= int64(e.size)
@@ -104,7 +104,7 @@ func (p *pending) move(e *entry, to state) {
 
 // evict takes a held entry out of the backlog and leaves it with its consumer.
 func (p *pending) evict(e *entry) {
-	e.evicted = true
+	e.Evicted = true
 	p.evicted++
 	p.bytes -= int64(e.size)
 }
@@ -146,7 +146,7 @@ func (p *pending) all() iter.Seq[*entry] {
 func (p *pending) live() iter.Seq[*entry] {
 	return func(yield func(*entry) bool) {
 		for e := range p.all() {
-			if !e.evicted && !yield(e) {
+			if !e.Evicted && !yield(e) {
 				return
 			}
 		}

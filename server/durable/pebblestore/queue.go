@@ -124,7 +124,7 @@ func (q *queue) notify() {
 // requeue has a message delivered again after delay.
 func (q *queue) requeue(e *entry, delay time.Duration) {
 	switch {
-	case e.evicted:
+	case e.Evicted:
 		q.pending.move(e, settled)
 		q.dropped++
 	case delay > 0:
@@ -137,9 +137,7 @@ func (q *queue) requeue(e *entry, delay time.Duration) {
 
 // fail counts a failure, and either requeues the message or gives up on it.
 func (q *queue) fail(e *entry, why durable.Failure, delay time.Duration) {
-	e.failures++
-	e.alone = e.alone && why == durable.StreamBroken
-	if e.evicted || !q.settings.Exhausted(int(e.failures)) {
+	if !e.Fail(q.settings, why) {
 		q.requeue(e, delay)
 		return
 	}
@@ -198,7 +196,7 @@ func (q *queue) expire() {
 // dismiss ends every consumer, blaming no message, and stops the timer.
 func (q *queue) dismiss(err error) {
 	for _, c := range slices.Clone(q.consumers) {
-		c.end(err, dismissed)
+		c.end(err, durable.Dismissed)
 	}
 	if q.timer != nil {
 		q.timer.Stop()

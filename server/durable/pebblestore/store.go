@@ -69,12 +69,6 @@ func WithFS(fs vfs.FS) Option {
 	return func(s *Store) { s.folder.fs = fs }
 }
 
-// WithMinFreeBytes sets the free disk space below which publishes are refused,
-// in place of [DefaultMinFreeBytes].
-func WithMinFreeBytes(bytes int64) Option {
-	return func(s *Store) { s.disk.floor = bytes }
-}
-
 // Open opens the store in dir, and fails with [ErrInUse] if another has it open.
 // If dir does not exist, it is created with the first durable, and it is that
 // call which fails if another store got there first.
@@ -118,7 +112,6 @@ func newStore(dir string, options durable.Options, more ...Option) *Store {
 		epoch:   time.Now(),
 		work:    make(chan struct{}, 1),
 		folder:  folder{path: dir},
-		disk:    disk{floor: DefaultMinFreeBytes},
 		open:    newGroup(),
 		garbage: garbage{found: make(chan struct{}, 1)},
 	}
