@@ -2,7 +2,6 @@ package wire
 
 import (
 	"bytes"
-	"unsafe"
 
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/proto"
@@ -61,21 +60,6 @@ func (in *Inbox) UnmarshalWire(data mem.BufferSlice) error {
 		}
 	}
 	return f.err
-}
-
-// valueAt finds the value of the field that starts at b[at], given that it has a
-// one-byte tag and a length. If it is malformed, end is past b. Unlike [fields] it
-// is inlined and keeps its state in registers (BenchmarkInbox).
-func valueAt(b []byte, at int) (start, end int) {
-	length := 0
-	for shift := 0; shift < 28 && at+1 < len(b); shift += 7 {
-		at++
-		length |= int(b[at]&0x7f) << (shift & 31)
-		if b[at] < 0x80 {
-			return at + 1, at + 1 + length
-		}
-	}
-	return 0, len(b) + 1
 }
 
 // cutDeliveries splits off the leading events that hold one message and no more.
@@ -158,11 +142,11 @@ func (d *Deliveries) Next(m *Delivery) error {
 func (m *Delivery) set(t tag, value []byte) bool {
 	switch t {
 	case messageChannel:
-		m.Channel = unsafe.String(unsafe.SliceData(value), len(value))
+		m.Channel = view(value)
 	case messagePayload:
 		m.Payload = value
 	case messagePattern:
-		m.Pattern = unsafe.String(unsafe.SliceData(value), len(value))
+		m.Pattern = view(value)
 	default:
 		return false
 	}

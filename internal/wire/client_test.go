@@ -147,21 +147,3 @@ func FuzzInboxAgreesWithGeneratedCode(f *testing.F) {
 		}
 	})
 }
-
-func BenchmarkInbox(b *testing.B) {
-	event := &pubsubv1.Event{Kind: &pubsubv1.Event_Message{Message: &pubsubv1.Message{Channel: "orders.eu", Payload: make([]byte, 128)}}}
-	const count = 1000
-	encoded, err := proto.Marshal(&pubsubv1.SubscribeResponse{Events: slices.Repeat([]*pubsubv1.Event{event}, count)})
-	frames := inTwoFrames(encoded)
-	var inbox wire.Inbox
-	var m wire.Delivery
-	for i := 0; i < b.N && err == nil; i += count {
-		err = inbox.UnmarshalWire(frames)
-		for run := &inbox.Parts[0].Deliveries; run.Len() > 0 && err == nil; {
-			err = run.Next(&m)
-		}
-	}
-	if err != nil {
-		b.Fatal(err)
-	}
-}

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"encoding/binary"
 	"errors"
 	"unsafe"
 
@@ -77,27 +78,42 @@ func (f *fields) fail() bool {
 	return false
 }
 
-// text views the value as a string, which lives only as long as the buffer.
-func (f *fields) text() string {
-	return unsafe.String(unsafe.SliceData(f.bytes), len(f.bytes))
+// valueAt finds the value of the field that starts at b[at], given that it has a
+// one-byte tag and a length. If it is malformed, end is past b. Unlike [fields] it
+// is inlined and keeps its state in registers (BenchmarkBatch, BenchmarkInbox).
+func valueAt(b []byte, at int) (start, end int) {
+	length := 0
+	for shift := 0; shift < 28 && at+1 < len(b); shift += 7 {
+		at++
+		length |= int(b[at]&0x7f) << (shift & 31)
+		if b[at] < 0x80 {
+			return at + 1, at + 1 + length
+		}
+	}
+	return 0, len(b) + 1
 }
+
+func (f *fields) text() string { return view(f.bytes) }
+
+// view returns a string that lives only as long as b's buffer.
+func view(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
 
 // fieldSize is the size of a field with a one-byte tag and length bytes of value.
 func fieldSize(length int) int { return varintFieldSize(uint64(length)) + length }
 
 // varintFieldSize is the size of what appendVarint appends.
-func varintFieldSize(number uint64) int { return 1 + protowire.SizeVarint(number) }
+func varintFieldSize(number uint64) int {
+	size := 2
+	for ; number > 0x7f; number >>= 7 { // predicted, where protowire's arithmetic is waited for
+		size++
+	}
+	return size
+}
 
 // appendVarint appends a one-byte tag and a number: a value, or the length of
 // the value that follows.
 func appendVarint(dst []byte, t tag, number uint64) []byte {
-	switch {
-	case number < 1<<7:
-		return append(dst, byte(t), byte(number))
-	case number < 1<<14:
-		return append(dst, byte(t), byte(number)|0x80, byte(number>>7))
-	}
-	return protowire.AppendVarint(append(dst, byte(t)), number)
+	return binary.AppendUvarint(append(dst, byte(t)), number) // which, unlike protowire's, is inlined
 }
 
 // appendField appends a string or bytes field with a one-byte tag.

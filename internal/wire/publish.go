@@ -70,7 +70,10 @@ func (b *Batch) UnmarshalWire(data mem.BufferSlice) error {
 	space := batchSpaces.Get().(*batchSpace)
 	b.space, space.buffer = space, data.MaterializeToBuffer(Pool{})
 	f := fields{rest: space.buffer.ReadOnlyData()}
-	for f.err == nil && f.next() {
+	for f.err == nil {
+		if f.rest = b.readPlainMessages(f.rest); !f.next() {
+			break
+		}
 		switch {
 		case f.tag != batchMessage:
 		case len(space.messages) == b.MaxMessages:
@@ -81,6 +84,32 @@ func (b *Batch) UnmarshalWire(data mem.BufferSlice) error {
 	}
 	b.Messages, b.Err = space.messages, f.err
 	return nil
+}
+
+// readPlainMessages reads the leading messages that hold a channel, a payload and
+// no more, and returns the rest (BenchmarkBatch).
+func (b *Batch) readPlainMessages(encoded []byte) []byte {
+	messages, at := b.space.messages, 0
+	for len(messages) < b.MaxMessages && at < len(encoded) && tag(encoded[at]) == batchMessage {
+		start, end := valueAt(encoded, at)
+		if start == end || end > len(encoded) || tag(encoded[start]) != messageChannel {
+			break
+		}
+		channel, channelEnd := valueAt(encoded, start)
+		if channelEnd >= end || tag(encoded[channelEnd]) != messagePayload {
+			break
+		}
+		payload, payloadEnd := valueAt(encoded, channelEnd)
+		if payloadEnd != end {
+			break
+		}
+		messages = append(messages, hub.Message{})
+		m := &messages[len(messages)-1]
+		m.Channel, m.Payload = view(encoded[channel:channelEnd]), encoded[payload:end:end]
+		at = end
+	}
+	b.space.messages = messages
+	return encoded[at:]
 }
 
 func (b *Batch) readMessage(encoded []byte) error {
