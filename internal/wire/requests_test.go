@@ -90,6 +90,9 @@ func FuzzBatchEqualsGeneratedCode(f *testing.F) {
 	f.Add(field(1, field(1, "a"), field(2, "\xff"), headerField("k", "1"), headerField("j", ""), headerField("k", "2")) +
 		field(1, headerField("k", "3"), field(4, "text")) + field(1, field(2, "both"), field(4, "given")) +
 		field(1, field(4, "replaced"), field(4), field(2, "payload")))
+	plain := field(1, field(1, "a"), field(2, strings.Repeat("p", 200)))
+	f.Add(plain + field(1, field(1, "a"), field(2, "b"), field(1, "replaces")) + plain + field(1, field(1, "a")) + plain)
+	f.Add(plain + plain[:len(plain)-1])
 	f.Fuzz(func(t *testing.T, encoded string) {
 		batch := wire.Batch{MaxMessages: noLimit, MaxHeaders: noLimit}
 		receive(t, encoded, &batch)
