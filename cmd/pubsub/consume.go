@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"os/signal"
-	"sync"
 	"syscall"
 
 	"github.com/pubsub/pubsub/client"
@@ -20,34 +19,29 @@ type consumeCommand struct {
 }
 
 func (consumeCommand) Help() string {
-	return "With --channel or --pattern, the durable is created if it is absent. A message is acknowledged once it is written out."
+	return "With --channel or --pattern, the durable is created if it is absent. A message is acknowledged once it is written out and, from a pipe, read."
 }
 
 func (cmd *consumeCommand) Run(ctx context.Context) error {
 	// A closed pipe must not kill the process: that would count against a message.
 	signal.Ignore(syscall.SIGPIPE)
+	out := newHandover(ctx, cmd.Output)
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 
-	var writing sync.Mutex
 	var printed uint
-	out := newPrinter(cmd.Output)
+	var failure error
 	handle := func(_ context.Context, m client.Message) error {
-		writing.Lock()
-		defer writing.Unlock()
-		out.message(&m)
-		if printed++; printed == cmd.Count {
+		failure = out.message(&m)
+		// Once stopped, an error counts no failure against the message.
+		if printed++; printed == cmd.Count || failure != nil {
 			stop()
 		}
-		return nil
+		return failure
 	}
 	options := []client.ConsumeOption{
 		client.WithWindow(cmd.Window),
-		client.WithFlush(func() error {
-			writing.Lock()
-			defer writing.Unlock()
-			return out.flush()
-		}),
+		client.WithFlush(out.flush),
 		client.OnAttach(func(status client.DurableStatus) {
 			notef("attached to %q, which has a backlog of %d", status.Name, status.Backlog)
 		}),
@@ -61,6 +55,6 @@ func (cmd *consumeCommand) Run(ctx context.Context) error {
 		if errors.Is(err, context.Canceled) {
 			err = nil // the count or a signal, and a clean detach
 		}
-		return cmp.Or(err, out.flush()) // which ends the last line, whatever happened
+		return cmp.Or(err, failure, out.write()) // which ends the last line, whatever happened
 	})
 }

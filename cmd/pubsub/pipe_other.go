@@ -1,0 +1,15 @@
+//go:build !linux
+
+package main
+
+import (
+	"errors"
+	"os"
+	"time"
+)
+
+// Only Linux tells the writer of a pipe how much is unread.
+func isWatchablePipe(*os.File) bool { return false }
+
+func unreadBytes(*os.File) (int64, error)      { return 0, errors.ErrUnsupported }
+func awaitHangUp(*os.File, time.Duration) bool { return false }
