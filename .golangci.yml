@@ -32,7 +32,7 @@ linters:
     depguard:
       rules:
         leaves:
-          files: ["${base-path}/hub/match/*.go", "${base-path}/internal/bufpool/*.go", "!$test"]
+          files: ["${base-path}/hub/match/*.go", "${base-path}/internal/bufpool/*.go", "${base-path}/server/internal/intake/*.go", "!$test"]
           list-mode: lax
           deny: &module
             - pkg: github.com/pubsub/pubsub
@@ -105,6 +105,7 @@ linters:
             - github.com/pubsub/pubsub/internal/wire
             - github.com/pubsub/pubsub/server/durable$
             - github.com/pubsub/pubsub/server/internal/broker
+            - github.com/pubsub/pubsub/server/internal/intake
         console:
           files: ["${base-path}/server/internal/console/*.go", "!$test"]
           list-mode: lax

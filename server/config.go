@@ -95,7 +95,16 @@ const (
 	envelopeBytes = 8 << 10
 	// maxAnsweredItems is the most messages whose outcomes fit in clientLimitBytes.
 	maxAnsweredItems = 1 << 17
+	// intakePatience is how long requests may stay past their limit, beyond the time
+	// for which their publishers may be paced.
+	intakePatience = 5 * time.Second
 )
+
+// intakeBytes limits the requests that have yet to be handled. It has room for the
+// largest request, and the largest Redis transaction.
+func (c *Config) intakeBytes() int64 {
+	return max(c.TotalBufferBytes/4, 64<<20, int64(c.MaxRequestBytes), int64(c.BufferBytes))
+}
 
 // validate refuses settings under which a legal message could not be delivered.
 func (c *Config) validate() error {

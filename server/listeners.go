@@ -26,6 +26,7 @@ func (s *Server) Serve(listener net.Listener) error {
 			MaxStreams:      s.config.MaxStreams,
 			Heartbeat:       s.config.Heartbeat,
 			Logger:          s.config.Logger,
+			Intake:          s.intake,
 			TLS:             s.config.TLS,
 		}
 		if s.config.Metrics {

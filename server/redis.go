@@ -14,6 +14,7 @@ func (s *Server) ServeRedis(listener net.Listener) error {
 			MaxRequestBytes: s.config.MaxRequestBytes,
 			MaxRequestItems: s.config.MaxRequestItems,
 			Logger:          s.config.Logger,
+			Intake:          s.intake,
 			TLS:             s.config.TLS,
 		})
 	})

@@ -14,6 +14,7 @@ import (
 	"github.com/pubsub/pubsub/server/durable"
 	"github.com/pubsub/pubsub/server/internal/broker"
 	"github.com/pubsub/pubsub/server/internal/console"
+	"github.com/pubsub/pubsub/server/internal/intake"
 )
 
 // storeMargin is how long a remote store may go on saving once the grace is over.
@@ -30,6 +31,7 @@ type Server struct {
 	config  Config
 	broker  *broker.Broker
 	metrics *console.Metrics
+	intake  *intake.Budget
 
 	mu        sync.Mutex
 	protocols []protocol
@@ -44,6 +46,7 @@ func New(config Config) (*Server, error) {
 		return nil, err
 	}
 	s := &Server{config: config, metrics: console.NewMetrics(), closeStore: func() error { return nil }, abandonStore: func() {}}
+	s.intake = intake.New(config.intakeBytes(), config.SlowGrace+intakePatience)
 	var store durable.Store
 	if config.OpenStore != nil {
 		var err error

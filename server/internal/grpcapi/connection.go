@@ -23,9 +23,9 @@ const (
 	streamOverheadBytes = 32 << 10
 )
 
-// A handshaker gives each connection its state, as the AuthInfo of its peer.
-// Wrapping the net.Conn would turn off TCP_USER_TIMEOUT and read-buffer pooling,
-// and a stats handler would slow every call.
+// A handshaker gives each connection its meter, and its state as the AuthInfo of its
+// peer. Wrapping the listener's net.Conn would turn off TCP_USER_TIMEOUT, and a stats
+// handler would slow every call.
 type handshaker struct {
 	credentials.TransportCredentials
 	server *Server
@@ -47,7 +47,10 @@ func (h handshaker) ServerHandshake(socket net.Conn) (net.Conn, credentials.Auth
 		return nil, nil, err
 	}
 	c.AuthInfo = info
-	return conn, c, nil
+	c.meter = newMeter(conn, h.server.config.Intake.Open(func(held, limit int64) {
+		c.drop("closed a connection that held the most of unhandled requests when all together passed the limit", "bytes", held, "limit", limit)
+	}))
+	return c.meter, c, nil
 }
 
 func (h handshaker) Clone() credentials.TransportCredentials {
@@ -59,6 +62,7 @@ type connection struct {
 	credentials.AuthInfo
 	server  *Server
 	socket  net.Conn
+	meter   *meter
 	address string
 	source  broker.Source // of its unary calls
 	calls   atomic.Int32
@@ -93,6 +97,7 @@ func (c *connection) closed() bool {
 
 // drop closes the connection, and logs why.
 func (c *connection) drop(message string, fields ...any) {
+	c.meter.account.Close()
 	if !c.dropped.Swap(true) && c.socket.Close() == nil {
 		c.server.config.Logger.Warn(message, append([]any{"address", c.address}, fields...)...)
 	}

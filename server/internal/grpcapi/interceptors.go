@@ -55,7 +55,7 @@ func admitUnary(ctx context.Context, request any, _ *grpc.UnaryServerInfo, next 
 }
 
 func admitStream(service any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, next grpc.StreamHandler) error {
-	return admit(stream.Context(), func() error { return next(service, stream) })
+	return admit(stream.Context(), func() error { return next(service, metered(stream)) })
 }
 
 // logging logs each call as it ends, and never a payload. Below debug level,

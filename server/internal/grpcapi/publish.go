@@ -67,7 +67,7 @@ func (s *pubSubService) PublishStream(stream pubsubv1.PubSub_PublishStreamServer
 			if request.Err != nil {
 				return unreadable(request.Err)
 			}
-			batch := &broker.Batch{Messages: request.Messages, Release: request.Release}
+			batch := &broker.Batch{Messages: request.Messages, Release: holdUntil(stream.Context(), request.Release)}
 			for _, fault := range request.Faults {
 				batch.Refuse(fault.Index, unreadable(fault.Err))
 			}

@@ -22,6 +22,7 @@ import (
 	pubsubv1 "github.com/pubsub/pubsub/gen/pubsub/v1"
 	"github.com/pubsub/pubsub/internal/wire"
 	"github.com/pubsub/pubsub/server/internal/broker"
+	"github.com/pubsub/pubsub/server/internal/intake"
 )
 
 const (
@@ -50,6 +51,8 @@ type Config struct {
 	MaxStreams      int
 	Heartbeat       time.Duration
 	Logger          *slog.Logger
+	// Intake bounds the requests that have yet to be handled.
+	Intake *intake.Budget
 	// TLS, if set, secures every connection.
 	TLS *tls.Config
 	// Metrics, if set, counts every call.
@@ -64,6 +67,8 @@ type Server struct {
 	health *healthService
 	anyone *broker.Caller // every caller, if the broker has no users
 	unread unread
+	// streaming holds the methods that take more than one request.
+	streaming map[string]bool
 
 	// A stream's reader can only be unblocked by its handler's return, so the
 	// server owns it.
@@ -83,7 +88,8 @@ func New(b *broker.Broker, config Config) *Server {
 		grpc.Creds(handshaker{security, s}),
 		grpc.ForceServerCodecV2(wire.Codec{}),
 		experimental.BufferPool(wire.Pool{}),
-		grpc.ReadBufferSize(socketBufferBytes),
+		grpc.ReadBufferSize(0), // see meter
+		grpc.InTapHandle(s.identify),
 		grpc.WriteBufferSize(socketBufferBytes),
 		grpc.StaticStreamWindowSize(streamWindowBytes),
 		grpc.StaticConnWindowSize(connWindowBytes),
@@ -103,6 +109,7 @@ func New(b *broker.Broker, config Config) *Server {
 	s.health = newHealthService(b, s.grpc)
 	grpc_health_v1.RegisterHealthServer(s.grpc, s.health)
 	reflection.Register(s.grpc)
+	s.streaming = streamingMethods(s.grpc)
 	if config.Metrics != nil {
 		config.Metrics.InitializeMetrics(s.grpc)
 	}

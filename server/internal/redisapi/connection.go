@@ -5,12 +5,12 @@ import (
 	"crypto/tls"
 	"io"
 	"net"
-	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/pubsub/pubsub/server/internal/broker"
+	"github.com/pubsub/pubsub/server/internal/intake"
 )
 
 const (
@@ -37,6 +37,8 @@ type connection struct {
 
 	input   input
 	parser  parser
+	account *intake.Account
+	counted int  // in the account, beside the buffers that batches have taken
 	greeted bool // a command has come
 
 	caller       *broker.Caller // nil until the client has authenticated
@@ -70,6 +72,7 @@ func newConnection(s *Server, socket net.Conn) *connection {
 	}
 	c.direct = newDirect(c.conn)
 	c.ended, c.cancel = context.WithCancelCause(context.Background())
+	c.account = s.config.Intake.Open(c.evict)
 	return c
 }
 
@@ -108,8 +111,7 @@ func (c *connection) address() string { return c.socket.RemoteAddr().String() }
 func (c *connection) guard(work func()) {
 	defer func() {
 		if value := recover(); value != nil {
-			c.server.config.Logger.Error("recovered from a panic", "address", c.address(), "panic", value, "stack", string(debug.Stack()))
-			c.end(errorf("internal error; the server's log has the details"))
+			c.end(errorf("%v", c.server.broker.Recovered(value)))
 		}
 	}()
 	work()
@@ -121,6 +123,7 @@ func (c *connection) end(cause error) {
 	defer c.stopping.Unlock()
 	if c.ended.Err() == nil {
 		c.cancel(cause)
+		c.account.Close()
 		_ = c.conn.SetReadDeadline(time.Unix(1, 0))
 	}
 }
@@ -153,6 +156,7 @@ func (c *connection) farewell() {
 	c.drain()
 	c.closePipeline()
 	c.input.release()
+	c.parser, c.transaction = parser{}, nil
 	deadline := time.Now().Add(farewellTimeout)
 	_ = c.conn.SetDeadline(deadline)
 	setUserTimeout(c.socket, farewellTimeout)

@@ -4,9 +4,11 @@ import (
 	"errors"
 	"os"
 	"time"
+	"unsafe"
 
 	"github.com/pubsub/pubsub/internal/bufpool"
 	"github.com/pubsub/pubsub/server/internal/broker"
+	"github.com/pubsub/pubsub/server/internal/intake"
 )
 
 const (
@@ -55,11 +57,40 @@ func (in *input) release() {
 	*in = input{}
 }
 
+// makeRoom prepares the input for a read, within the budget of all connections.
+func (c *connection) makeRoom() {
+	if in := &c.input; c.account.Crowded() {
+		in.lastRead = min(in.lastRead, bufpool.MinSize)
+		if len(in.unread) <= intake.Allowance { // shrinking may save it from waiting
+			c.prepare()
+		}
+		c.account.Wait()
+	}
+	c.prepare()
+}
+
+// prepare counts what the reader holds once it has made room.
+func (c *connection) prepare() {
+	c.input.prepare()
+	held := cap(*c.input.buffer) + cap(c.parser.spans)*int(unsafe.Sizeof(span{}))
+	if c.transaction != nil {
+		held += c.transaction.bytes
+	}
+	c.account.Add(int64(held - c.counted))
+	c.counted = held
+}
+
+func (c *connection) evict(held, limit int64) {
+	c.server.config.Logger.Warn("closed a connection that held the most of unhandled requests when all together passed the limit",
+		"address", c.address(), "bytes", held, "limit", limit)
+	c.end(broker.Errorf(broker.LimitReached, "unfinished commands hold more than the server's limit of %d bytes, and this connection's hold the most", limit))
+}
+
 // fill waits for more input, and reports false once the connection has ended.
 func (c *connection) fill() bool {
 	in := &c.input
 	for {
-		in.prepare()
+		c.makeRoom()
 		deadline := c.authDeadline
 		if deadline.IsZero() && in.room() > bufpool.MinSize {
 			deadline = time.Now().Add(idleAfter)

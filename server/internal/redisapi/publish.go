@@ -7,18 +7,21 @@ import (
 	"github.com/pubsub/pubsub/hub"
 	"github.com/pubsub/pubsub/internal/bufpool"
 	"github.com/pubsub/pubsub/server/internal/broker"
+	"github.com/pubsub/pubsub/server/internal/intake"
 )
 
 // A batch is consecutive PUBLISHes, and the read buffer that they point into.
 type batch struct {
 	messages []hub.Message
-	buffer   *[]byte // nil if the reader still has it
+	buffer   *[]byte         // nil if the reader still has it
+	account  *intake.Account // that counts the buffer
 }
 
 var batches = sync.Pool{New: func() any { return new(batch) }}
 
 func (b *batch) release() {
 	if b.buffer != nil {
+		b.account.Add(-int64(cap(*b.buffer)))
 		bufpool.Put(b.buffer)
 	}
 	clear(b.messages)
@@ -60,7 +63,9 @@ func (c *connection) publishNow() {
 func (c *connection) publishSoon() {
 	switch {
 	case c.batch != nil:
-		c.batch.buffer = c.input.move(c.input.room())
+		c.batch.buffer, c.batch.account = c.input.move(c.input.room()), c.account
+		c.counted -= cap(*c.batch.buffer)
+		c.account.Completed()
 		c.submit()
 	case !c.submitted:
 		c.flush()

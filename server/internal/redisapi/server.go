@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/pubsub/pubsub/server/internal/broker"
+	"github.com/pubsub/pubsub/server/internal/intake"
 )
 
 // acceptRetry is the pause after a failure such as running out of descriptors.
@@ -22,6 +23,8 @@ type Config struct {
 	MaxRequestBytes int
 	MaxRequestItems int
 	Logger          *slog.Logger
+	// Intake bounds the commands that have yet to be obeyed.
+	Intake *intake.Budget
 	// TLS, if set, secures every connection.
 	TLS *tls.Config
 }
