@@ -1,6 +1,7 @@
 package pebblestore
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -88,16 +89,18 @@ func (s *Store) Append(msgs []hub.Message, skip []bool) durable.Commit {
 	if result == nil {
 		return nil
 	}
-	signal(s.work)
+	s.mu.Lock()
+	s.wakeCommitter()
+	s.mu.Unlock()
 	return result
 }
 
 // enqueue adds a message to all of queues or to none, and records that as the
-// result's outcome i. It waits while the open group is full.
+// result's outcome i. It waits while too much is on its way to the disk.
 func (s *Store) enqueue(queues []*queue, packed []byte, size int, result *commit, i int) {
-	for s.open.full() && s.err == nil {
-		signal(s.work)
-		s.sealed.Wait()
+	for s.full() && s.err == nil {
+		s.wakeCommitter()
+		s.room.Wait()
 		s.measureDisk()
 	}
 	var copies int32
@@ -107,7 +110,7 @@ func (s *Store) enqueue(queues []*queue, packed []byte, size int, result *commit
 			continue
 		}
 		if !q.fits(size) {
-			result.Refuse(i, durable.QueueFull(q.settings.Name, q.limit))
+			result.Refuse(i, cmp.Or(q.stuck, durable.QueueFull(q.settings.Name, q.limit)))
 			return
 		}
 		if copies++; first == nil {
@@ -135,7 +138,7 @@ func (s *Store) enqueue(queues []*queue, packed []byte, size int, result *commit
 }
 
 func (q *queue) fits(size int) bool {
-	if q.settings.DropOldest {
+	if q.settings.DropOldest && q.stuck == nil {
 		return int64(size) <= q.limit
 	}
 	return q.backlogBytes()+int64(size) <= q.limit

@@ -72,7 +72,7 @@ func (s *Store) define(settings *durable.Settings) (*queue, error) {
 	}
 	q.settingsGroup = s.open
 	s.open.join(q)
-	signal(s.work)
+	s.wakeCommitter()
 	return q, nil
 }
 
@@ -188,7 +188,7 @@ func (s *Store) Delete(ctx context.Context, name string) error {
 	q.dismiss(durable.Errorf(durable.ErrNotFound, name, "was deleted"))
 	saving := s.open
 	saving.join(q)
-	signal(s.work)
+	s.wakeCommitter()
 	s.mu.Unlock()
 	return saving.wait(ctx)
 }

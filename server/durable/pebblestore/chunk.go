@@ -6,6 +6,7 @@ package pebblestore
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"hash/maphash"
@@ -35,18 +36,17 @@ func (c *committer) writeChunks(now time.Time) {
 		c.record = appendChunkHeader(c.record[:0], now, chunk.count)
 		switch original := chunk.original; {
 		case original.twins == 0:
-			c.record = c.appendBody(c.record, chunk.packed)
+			c.setBody(key(chunkSpace, chunk.id, chunk.last), c.record, chunk.packed)
 		case original == chunk:
-			c.lastBody++
-			chunk.body = c.lastBody
-			c.scratch = c.appendBody(c.scratch[:0], chunk.packed)
-			_ = c.batch.Set(key(bodySpace, 0, chunk.body), c.scratch, nil)
+			c.commits.lastBody++
+			chunk.body = c.commits.lastBody
+			c.setBody(key(bodySpace, 0, chunk.body), nil, chunk.packed)
 			_ = c.batch.Set(key(countSpace, 0, chunk.body), durable.AppendNumbers(nil, uint64(1+chunk.twins)), nil)
 			fallthrough
 		default:
 			c.record = binary.BigEndian.AppendUint64(append(c.record, sharedBody), original.body)
+			_ = c.batch.Set(key(chunkSpace, chunk.id, chunk.last), c.record, nil)
 		}
-		_ = c.batch.Set(key(chunkSpace, chunk.id, chunk.last), c.record, nil)
 	}
 	for _, chunk := range c.chunks {
 		if cap(chunk.packed) <= 2*chunkBytes {
@@ -74,17 +74,27 @@ func (c *committer) findTwins() {
 	}
 }
 
-// appendBody appends packed messages, compressed if that saves an eighth.
-func (c *committer) appendBody(dst, packed []byte) []byte {
-	if c.uncompressed -= len(packed); c.uncompressed <= 0 && len(packed) >= worthwhileBytes {
-		dst = slices.Grow(dst, 1+s2.MaxEncodedLen(len(packed)))
-		if compressed := s2.EncodeSnappy(dst[len(dst)+1:cap(dst)], packed); len(compressed) <= len(packed)-len(packed)/8 {
-			c.uncompressed = 0
-			return append(append(dst, snappyBody), compressed...)
-		}
-		c.uncompressed = incompressibleRun * len(packed)
+// setBody adds a value to the batch: header, and then a body of packed messages.
+func (c *committer) setBody(key, header, packed []byte) {
+	kind, content := c.compress(packed)
+	set := c.batch.SetDeferred(len(key), len(header)+1+len(content))
+	copy(set.Key, key)
+	set.Value[copy(set.Value, header)] = kind
+	copy(set.Value[len(header)+1:], content)
+	_ = set.Finish()
+}
+
+// compress returns packed messages as they are, unless it can save an eighth.
+func (c *committer) compress(packed []byte) (kind byte, content []byte) {
+	if c.commits.uncompressed -= len(packed); c.commits.uncompressed > 0 || len(packed) < worthwhileBytes {
+		return plainBody, packed
 	}
-	return append(append(dst, plainBody), packed...)
+	if c.scratch = s2.EncodeSnappy(c.scratch[:cap(c.scratch)], packed); len(c.scratch) > len(packed)-len(packed)/8 {
+		c.commits.uncompressed = incompressibleRun * len(packed)
+		return plainBody, packed
+	}
+	c.commits.uncompressed = 0
+	return snappyBody, c.scratch
 }
 
 // expandBody appends the packed messages that a chunk's body stands for.
@@ -113,31 +123,44 @@ func expandBody(dst, body []byte, reader pebble.Reader) ([]byte, error) {
 
 // releaseBodies drops the references of the chunks that the batch deletes, and
 // deletes each body that is left with none. It returns a span around those.
-func (c *committer) releaseBodies() (deleted span, err error) {
+//
+// What it cannot read costs only the space of a body, and so does not stop the store.
+func (c *committer) releaseBodies() (deleted span) {
+	var err error
 	released := map[uint64]uint64{}
 	for _, chunks := range c.deleted {
-		if err := c.countReferences(chunks, released); err != nil {
-			return span{}, err
-		}
+		err = cmp.Or(err, c.countReferences(chunks, released))
 	}
 	for number, gone := range released {
-		value, closer, err := c.db.Get(key(countSpace, 0, number))
-		if err != nil {
-			return span{}, err
-		}
-		count, _ := binary.Uvarint(value)
-		if err := closer.Close(); err != nil {
-			return span{}, err
-		}
-		if count > gone {
+		switch count, unread := c.references(number); {
+		case unread != nil:
+			err = unread
+		case count > gone:
 			_ = c.batch.Set(key(countSpace, 0, number), durable.AppendNumbers(nil, count-gone), nil)
-			continue
+		default:
+			_ = c.batch.Delete(key(countSpace, 0, number), nil)
+			_ = c.batch.Delete(key(bodySpace, 0, number), nil)
+			deleted = deleted.around(span{from: number, end: number + 1})
 		}
-		_ = c.batch.Delete(key(countSpace, 0, number), nil)
-		_ = c.batch.Delete(key(bodySpace, 0, number), nil)
-		deleted = deleted.around(span{from: number, end: number + 1})
 	}
-	return deleted, nil
+	if err != nil {
+		c.options.Logger.Error("cannot free the space of messages that durables shared", "error", err)
+	}
+	return deleted
+}
+
+// references returns how many chunks refer to a body.
+func (c *committer) references(body uint64) (uint64, error) {
+	value, closer, err := c.db.Get(key(countSpace, 0, body))
+	if err != nil {
+		return 0, err
+	}
+	fields := durable.Fields{Rest: value}
+	count := fields.Number()
+	if fields.Failed || len(fields.Rest) > 0 {
+		err = errDamaged
+	}
+	return count, errors.Join(err, closer.Close())
 }
 
 // around returns the least span that covers both. The zero span covers nothing.

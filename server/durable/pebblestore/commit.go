@@ -1,9 +1,8 @@
 package pebblestore
 
 import (
-	"context"
-	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -11,156 +10,142 @@ import (
 	"github.com/pubsub/pubsub/server/durable"
 )
 
-const (
-	// groupBytes is the size at which the open group makes publishers wait. With
-	// the group being written, it bounds the memory of unsynced messages.
-	groupBytes = 4 << 20
-	// saveDelay is how long a changed head waits to be saved, and so about how
-	// many acknowledgements a crash undoes.
-	saveDelay = 100 * time.Millisecond
-)
+// overlapBytes is the size from which a group is written while the one before it
+// syncs (BenchmarkPipelinedAppend). A smaller one gains more by waiting to grow.
+const overlapBytes = 256 << 10
 
-// A group is the changes that share one write and one sync.
-type group struct {
-	queues []*queue
-	bytes  int
-	done   chan struct{}
-	err    error // set before done is closed
+// commits is what the two committers share. They take turns to write a group, so
+// that one can do so while the other waits for the disk. A third could hand Pebble
+// a batch after its log has failed, at which it panics.
+type commits struct {
+	wake     sync.Cond
+	writing  bool   // it is one committer's turn
+	latest   *group // the last to be sealed, until it is finished
+	unsynced int    // the bytes of the groups that are sealed and not finished
+	failure  error  // of a write or a sync
+	ended    bool
+
+	// These belong to the committer whose turn it is.
+	lastBody     uint64
+	uncompressed int // the bytes to store before compression is tried again
 }
 
-func newGroup() *group {
-	return &group{done: make(chan struct{})}
+// commitDue reports whether a committer should take the open group now.
+func (s *Store) commitDue() bool {
+	switch {
+	case s.commits.writing:
+		return false
+	case s.commits.latest != nil:
+		return s.open.bytes >= overlapBytes && s.err == nil
+	}
+	return len(s.open.queues) > 0 || s.saveNow || len(s.dying) > 0 || s.err != nil
 }
 
-func (g *group) full() bool {
-	return g.bytes >= groupBytes
-}
-
-func (g *group) join(q *queue) {
-	if q.group != g {
-		q.group = g
-		g.queues = append(g.queues, q)
+// wakeCommitter follows any change that gives the committers work.
+func (s *Store) wakeCommitter() {
+	if s.commitDue() {
+		s.commits.wake.Signal()
 	}
 }
 
-// wait returns once the group is on disk. A nil group already is.
-func (g *group) wait(ctx context.Context) error {
-	if g == nil {
-		return nil
-	}
-	select {
-	case <-g.done:
-		return g.err
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func (g *group) finish(err error) {
-	g.queues, g.err = nil, err
-	close(g.done)
-}
-
-// saveLater has q's head saved within saveDelay.
-func (s *Store) saveLater(q *queue) {
-	if q.unsaved {
-		return
-	}
-	q.unsaved = true
-	if s.unsaved = append(s.unsaved, q); len(s.unsaved) > 1 || s.err != nil {
-		return
-	}
-	if s.saver != nil {
-		s.saver.Reset(saveDelay)
-		return
-	}
-	s.saver = time.AfterFunc(saveDelay, func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.saveHeads()
-	})
-}
-
-// saveHeads puts every changed head in the open group, which it returns.
-func (s *Store) saveHeads() *group {
-	s.saveNow = true
-	signal(s.work)
-	return s.open
-}
-
-// A committer is the state of the goroutine that writes groups.
+// A committer is the state of a goroutine that writes groups.
 type committer struct {
 	*Store
-	batch    *pebble.Batch // unindexed, so adding to it cannot fail
-	chunks   []*chunk
-	tails    []uint64 // for each queue of the group, its tail's sequence when sealed
-	deleted  []span   // the chunks that the batch deletes
-	lastBody uint64
-	// uncompressed is the bytes to store before compression is tried again.
-	uncompressed int
+	batch   *pebble.Batch // unindexed, so adding to it cannot fail
+	chunks  []*chunk
+	tails   []uint64 // for each queue of the group, its tail's sequence when sealed
+	deleted []span   // the chunks that the batch deletes
 
 	record, scratch []byte
 	page            page
 }
 
 // commitGroups writes one group after another until the store stops.
-func (s *Store) commitGroups(lastBody uint64) {
-	c := committer{Store: s, lastBody: lastBody, batch: s.db.NewBatch(pebble.WithMaxRetainedSizeBytes(2 * groupBytes))}
-	var last bool
-	var err error
-	for !last && err == nil {
-		<-s.work
-		last, err = c.commitGroup()
-	}
+func (s *Store) commitGroups() {
+	c := committer{Store: s, batch: s.db.NewBatch(pebble.WithMaxRetainedSizeBytes(2 * groupBytes))}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err != nil {
-		s.options.Logger.Error("durables are unavailable until the server restarts", "error", err)
-		s.stop(err)
+	for !s.commits.ended {
+		if !s.commitDue() {
+			s.commits.wake.Wait()
+			continue
+		}
+		last := s.err != nil
+		if s.commits.failure == nil {
+			c.commitGroup(last)
+		}
+		if last {
+			// The group that stays open holds the outcome for whoever asks from now on.
+			s.open.finish(s.commits.failure)
+			s.commits.ended = true
+			s.commits.wake.Broadcast()
+		}
 	}
-	// The group that stays open holds the outcome for whoever asks from now on.
-	s.open.finish(err)
 }
 
-// commitGroup writes the open group, and reports whether it was the last.
-func (c *committer) commitGroup() (last bool, err error) {
-	c.mu.Lock()
-	if err := c.bury(); err != nil {
-		c.mu.Unlock()
-		return true, err
-	}
-	last = c.err != nil
-	g := c.seal(last)
+// commitGroup stores the open group. It releases the mutex while it does I/O.
+func (c *committer) commitGroup(last bool) {
+	c.commits.writing = true
+	c.bury()
+	g, previous := c.seal(last), c.commits.latest
+	c.commits.latest = g
+	c.commits.unsynced += g.bytes
 	c.mu.Unlock()
 
-	bodies, err := c.releaseBodies()
-	if err == nil {
-		err = c.write()
-	}
-	if err != nil {
-		err = fmt.Errorf("%w: writing to %s failed: %w", durable.ErrUnavailable, c.folder.path, err)
-		g.finish(err)
-		return true, err
-	}
+	start := time.Now()
+	bodies := c.releaseBodies()
+	c.writeChunks(start)
+	empty := c.batch.Empty()
+	// Apply would treat a failed sync as fatal to the process; SyncWait returns it.
+	err := c.db.ApplyNoSyncWait(c.batch, pebble.Sync)
 
 	c.mu.Lock()
-	for i, q := range g.queues {
-		q.synced = c.tails[i]
-		err = errors.Join(err, c.shed(q))
-		q.store.options.WarnIfFilling(&q.warned, q.settings, q.backlogBytes())
-		q.notify()
-	}
 	c.garbage.committed(bodies)
+	c.commits.writing = false
+	c.wakeCommitter()
 	c.mu.Unlock()
-	g.finish(nil)
-	return last, err
+
+	if err == nil && !empty {
+		if err = c.batch.SyncWait(); err == nil {
+			c.options.OnSync(time.Since(start))
+		}
+	}
+	if previous != nil {
+		<-previous.done
+	}
+	c.mu.Lock()
+	c.conclude(g, err)
+}
+
+// conclude shows a synced group to consumers, or else stops the store.
+func (c *committer) conclude(g *group, err error) {
+	if err != nil && c.commits.failure == nil {
+		c.commits.failure = fmt.Errorf("%w: writing to %s failed: %w", durable.ErrUnavailable, c.folder.path, err)
+		c.options.Logger.Error("durables are unavailable until the server restarts", "error", c.commits.failure)
+		c.stop(c.commits.failure)
+	}
+	if c.commits.failure == nil {
+		c.batch.Reset()
+		for i, q := range g.queues {
+			q.synced = c.tails[i]
+			c.shed(q)
+			c.options.WarnIfFilling(&q.warned, q.settings, q.backlogBytes())
+			q.notify()
+		}
+	}
+	if c.commits.latest == g {
+		c.commits.latest = nil
+	}
+	c.commits.unsynced -= g.bytes
+	c.room.Broadcast()
+	g.finish(c.commits.failure)
 }
 
 // seal opens a new group, and takes the changes of the old one, which it returns.
 func (c *committer) seal(last bool) *group {
 	g := c.open
 	c.open = newGroup()
-	c.sealed.Broadcast()
+	c.room.Broadcast()
 
 	c.tails, c.deleted = c.tails[:0], c.deleted[:0]
 	for _, q := range g.queues {
@@ -200,23 +185,4 @@ func (c *committer) takeChanges(q *queue, g *group) {
 func (c *committer) setRecord(q *queue, kind uint64, value []byte) {
 	_ = c.batch.Set(key(recordSpace, q.id, kind), value, nil)
 	c.record = value
-}
-
-// write adds the sealed chunks to the batch, and returns once that is on disk.
-func (c *committer) write() error {
-	start := time.Now()
-	c.writeChunks(start)
-	if c.batch.Empty() {
-		return nil
-	}
-	// Apply would treat a failed sync as fatal to the process; SyncWait returns it.
-	if err := c.db.ApplyNoSyncWait(c.batch, pebble.Sync); err != nil {
-		return err
-	}
-	if err := c.batch.SyncWait(); err != nil {
-		return err
-	}
-	c.batch.Reset()
-	c.options.OnSync(time.Since(start))
-	return nil
 }

@@ -25,7 +25,8 @@ var ErrNewerFormat = errors.New("written by a newer release")
 
 func openDatabase(f *folder, logger *slog.Logger) (*pebble.DB, error) {
 	options := &pebble.Options{
-		FS:                          f.fs,
+		FS:                          gatheringFS{f.fs},
+		BytesPerSync:                4 * gatherBytes,
 		FormatMajorVersion:          pebble.FormatValueSeparation,
 		Logger:                      databaseLogger{logger},
 		CacheSize:                   3*memtableBytes + 12<<20, // from which Pebble takes the memtables

@@ -4,6 +4,8 @@ package pebblestore
 // messages from disk, so they are the committer's work and not a caller's.
 
 import (
+	"slices"
+
 	"github.com/pubsub/pubsub/hub"
 	"github.com/pubsub/pubsub/server/durable"
 )
@@ -16,28 +18,36 @@ type deadLetter struct {
 }
 
 // bury moves dying messages to their dead-letter queues, as part of the open group.
-func (c *committer) bury() error {
+func (c *committer) bury() {
 	// The budget is its own, so that publishers who fill every group cannot starve it.
 	for budget := groupBytes; len(c.dying) > 0 && budget > 0; {
 		letter := c.dying[0]
 		q := letter.queue
 		if e := q.pending.find(letter.sequence); e != nil && !q.deleted {
-			m := c.page.find(q, letter.sequence)
-			if m == nil {
-				if err := c.load(&c.page, q, letter.sequence, len(c.dying)); err != nil {
-					return err
+			if m := c.page.find(q, letter.sequence); m != nil {
+				c.moveToDeadQueue(q, e, durable.DeadLetter(m.Message, q.settings.Name, e.sequence, int(e.Failures), letter.why))
+				budget -= len(c.record)
+			} else {
+				if c.load(&c.page, q, letter.sequence, len(c.dying)) != nil {
+					c.reprieve(q)
 				}
 				continue
 			}
-			c.moveToDeadQueue(q, e, durable.DeadLetter(m.Message, q.settings.Name, e.sequence, int(e.Failures), letter.why))
-			budget -= len(c.record)
 		}
 		c.dying = c.dying[1:]
 	}
-	if len(c.dying) > 0 {
-		signal(c.work)
+}
+
+// reprieve has the dying messages of a queue that cannot be read delivered again.
+// If the damage lasts, that tells its consumers.
+func (c *committer) reprieve(q *queue) {
+	c.dying = slices.DeleteFunc(c.dying, func(letter deadLetter) bool { return letter.queue == q })
+	for e := range q.pending.all() {
+		if e.state == dying {
+			q.requeue(e, durable.Backoff(int(e.Attempts)))
+		}
 	}
-	return nil
+	q.changed()
 }
 
 // moveToDeadQueue replaces e with m in the dead-letter queue or, if there is no
@@ -64,11 +74,11 @@ func (c *committer) moveToDeadQueue(q *queue, e *entry, m hub.Message) {
 }
 
 // shed drops the oldest messages of a queue that allows it, until it fits.
-func (c *committer) shed(q *queue) error {
-	if !q.overflows() {
-		return nil
+// One that cannot be read is stuck, and refuses publishes until a later try succeeds.
+func (c *committer) shed(q *queue) {
+	if q.overflows() {
+		defer q.changed()
 	}
-	defer q.changed()
 	for q.overflows() {
 		if e := q.pending.oldest(); e != nil {
 			q.drop(e)
@@ -78,10 +88,13 @@ func (c *committer) shed(q *queue) error {
 			q.fresh.advance(m.size)
 			q.dropped++
 		} else if err := c.load(&c.page, q, q.fresh.sequence, chunkMessages); err != nil {
-			return err
+			q.stuck = err
+			q.stuckTries++
+			q.deadline(durable.Backoff(q.stuckTries))
+			return
 		}
 	}
-	return nil
+	q.stuck, q.stuckTries = nil, 0
 }
 
 func (q *queue) overflows() bool {

@@ -170,27 +170,32 @@ func onSync(files vfs.FS, call func() error) vfs.FS {
 	}))
 }
 
+// doomed returns a harness around a store that will fail, and that the test must close.
+func doomed(t *testing.T, files vfs.FS) *storetest.Harness {
+	h := *inMemory(t, durable.Options{})
+	var err error
+	h.Store, err = pebblestore.Open("/data", durable.Options{}, pebblestore.WithFS(files))
+	h.Must(err)
+	return &h
+}
+
 func TestAFailedSyncIsNotAcknowledged(t *testing.T) {
 	var failing atomic.Bool
-	store, err := pebblestore.Open("/data", durable.Options{}, pebblestore.WithFS(onSync(vfs.NewMem(), func() error {
+	h := doomed(t, onSync(vfs.NewMem(), func() error {
 		if failing.Load() {
 			return errorfs.ErrInjected
 		}
 		return nil
-	})))
-	h := inMemory(t, durable.Options{})
-	h.Must(err)
-	defer func(original durable.Store) { h.Store = original }(h.Store)
-	h.Store = store
+	}))
 	h.Put(durable.Settings{Name: "d"})
 	r := h.Attach("d", "", 0)
 
 	failing.Store(true)
-	h.Refused(store.Append(storetest.Messages("d", "1"), nil).Wait(h.Ctx), durable.ErrUnavailable, "injected")
+	h.Refused(h.Store.Append(storetest.Messages("d", "1"), nil).Wait(h.Ctx), durable.ErrUnavailable, "injected")
 	r.WantEnd(durable.ErrUnavailable)
-	_, err = h.Append(storetest.Messages("d", "2")).Outcome(0)
+	_, err := h.Append(storetest.Messages("d", "2")).Outcome(0)
 	h.Refused(err, durable.ErrUnavailable)
-	h.Refused(store.Close(), durable.ErrUnavailable)
+	h.Refused(h.Store.Close(), durable.ErrUnavailable)
 }
 
 func TestASlowDiskHoldsBackPublishersAndConsumers(t *testing.T) {
@@ -219,5 +224,43 @@ func TestASlowDiskHoldsBackPublishersAndConsumers(t *testing.T) {
 	}
 	if queued := h.Status("d").Backlog; queued > bound {
 		t.Fatalf("%d MiB wait in memory", queued)
+	}
+}
+
+func TestAGroupWrittenBehindOneThatFailsIsNotAcknowledged(t *testing.T) {
+	const size = 300 << 10
+	for name, kind := range map[string]errorfs.OpKind{"write": errorfs.OpFileWrite, "sync": errorfs.OpFileSyncData} {
+		t.Run(name, func(t *testing.T) {
+			var failing atomic.Bool
+			reached, proceed := make(chan struct{}), make(chan struct{})
+			files := errorfs.Wrap(vfs.NewMem(), errorfs.InjectorFunc(func(op errorfs.Op) error {
+				if op.Kind == kind && strings.HasSuffix(op.Path, ".log") && failing.CompareAndSwap(true, false) {
+					close(reached)
+					<-proceed
+					return errorfs.ErrInjected
+				}
+				return nil
+			}))
+			h := doomed(t, files)
+			h.Put(durable.Settings{Name: "d"})
+			// This grows the memtable until the rest fits: Pebble panics if it must replace a failed log.
+			h.Publish("d", noise(0, 5<<20))
+			r := h.Attach("d", "", 0)
+			r.Read()
+
+			failing.Store(true)
+			commits := []durable.Commit{h.Store.Append(storetest.Messages("d", noise(1, 4*size)), nil)}
+			<-reached
+			for range 3 {
+				commits = append(commits, h.Store.Append(storetest.Messages("d", noise(2, size)), nil))
+				r.WantNothing()
+			}
+			close(proceed)
+			for _, commit := range commits {
+				h.Refused(commit.Wait(h.Ctx), durable.ErrUnavailable, "injected")
+			}
+			r.WantEnd(durable.ErrUnavailable)
+			h.Refused(h.Store.Close(), durable.ErrUnavailable)
+		})
 	}
 }

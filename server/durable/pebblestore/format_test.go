@@ -17,6 +17,7 @@ import (
 	"github.com/pubsub/pubsub/hub"
 	"github.com/pubsub/pubsub/server/durable"
 	"github.com/pubsub/pubsub/server/durable/pebblestore"
+	"github.com/pubsub/pubsub/server/durable/storetest"
 )
 
 var writeFixture = flag.String("write-fixture", "", "write the fixture of a new format version to this `folder`")
@@ -90,12 +91,17 @@ func tampered(t *testing.T, key, value []byte) vfs.FS {
 	h.Put(durable.Settings{Name: "d"})
 	h.Publish("d", "1", "2")
 	h.Attach("d", "", 1).Want("1")
+	overwrite(h, files, key, value)
+	return files
+}
+
+// overwrite closes a store, and changes one of its keys.
+func overwrite(h *storetest.Harness, files vfs.FS, key, value []byte) {
 	h.Must(h.Store.Close())
 	db, err := pebble.Open("/data/durables", &pebble.Options{FS: files, Logger: quietLogger{pebble.DefaultLogger}})
 	h.Must(err)
 	h.Must(db.Set(key, value, pebble.Sync))
 	h.Must(db.Close())
-	return files
 }
 
 func keyOf(space byte, number uint64) []byte {
@@ -109,13 +115,6 @@ func TestANewerFormatIsRefusedByName(t *testing.T) {
 		_, err := pebblestore.Open("/data", durable.Options{}, pebblestore.WithFS(files))
 		h.Refused(err, pebblestore.ErrNewerFormat, "/data", "version 2", "version 1")
 	}
-}
-
-func TestADamagedChunkEndsItsConsumerAndSparesTheStore(t *testing.T) {
-	h := onFS(t, tampered(t, keyOf('m', 2), []byte("damaged")))
-	_, err := h.Attach("d", "", 0).Next(h.Ctx)
-	h.Refused(err, durable.ErrUnavailable, `"d"`, "damaged")
-	h.Must(h.Store.Delete(h.Ctx, "d"))
 }
 
 // FuzzStoredValues checks that whatever a key holds, the store gives messages or

@@ -35,6 +35,9 @@ type queue struct {
 	deleted  bool
 	warned   bool // that it is nearly full
 
+	stuck      error // why its oldest messages cannot be dropped
+	stuckTries int
+
 	// The tail is saved with every append.
 	tail   position
 	synced uint64 // messages before this sequence are on disk
@@ -143,7 +146,7 @@ func (q *queue) fail(e *entry, why durable.Failure, delay time.Duration) {
 	}
 	q.pending.move(e, dying)
 	q.store.dying = append(q.store.dying, deadLetter{q, e.sequence, why})
-	signal(q.store.work)
+	q.store.wakeCommitter()
 }
 
 // deadline returns the time that is wait from now, and has expire run by then.
@@ -169,6 +172,10 @@ func (q *queue) expire() {
 		return
 	}
 	q.timerDue = 0
+	if q.stuck != nil { // a committer sheds each queue of its group
+		q.store.open.join(q)
+		q.store.wakeCommitter()
+	}
 	now, next, expired := q.store.now(), time.Duration(0), false
 	for e := range q.pending.all() {
 		switch {

@@ -1,10 +1,10 @@
 // Package pebblestore keeps durables in a local folder, in Pebble.
 //
 // One mutex guards the state of every queue, and is never held while the
-// database reads or writes. Publishers add their messages to the open group. The
-// committer, the store's only writer, seals that group, writes it as one atomic
-// batch, syncs it, and only then shows its messages to consumers; meanwhile the
-// next group fills. Acknowledgements change memory at once and join a group a
+// database reads or writes. Publishers add their messages to the open group. A
+// committer seals that group, writes it as one atomic batch, syncs it, and only
+// then shows its messages to consumers; meanwhile the next group fills and, if it
+// is large, is written. Acknowledgements change memory at once and join a group a
 // moment later, so a crash can repeat messages but not lose them.
 //
 // Memory holds a few numbers for each queue and an entry for each message that
@@ -35,8 +35,7 @@ type Store struct {
 	epoch   time.Time // the zero of the monotonic clock that deadlines use
 	routes  durable.Routes[*queue]
 
-	work    chan struct{}  // wakes the committer
-	writers sync.WaitGroup // the committer and the reclaimer
+	writers sync.WaitGroup // the committers and the reclaimer
 	readers sync.WaitGroup // reads of db in progress
 
 	// opening orders the database's creation and Close. It comes before mu.
@@ -51,7 +50,8 @@ type Store struct {
 	lastID  uint64
 	disk    disk
 	open    *group
-	sealed  sync.Cond // signals a new open group, or err
+	commits commits
+	room    sync.Cond // signals that the store may no longer be full, or err
 	unsaved []*queue  // those whose head has changed
 	saveNow bool      // whether their heads go in the open group
 	saver   *time.Timer
@@ -110,12 +110,11 @@ func newStore(dir string, options durable.Options, more ...Option) *Store {
 	s := &Store{
 		options: options.WithDefaults(),
 		epoch:   time.Now(),
-		work:    make(chan struct{}, 1),
 		folder:  folder{path: dir},
 		open:    newGroup(),
 		garbage: garbage{found: make(chan struct{}, 1)},
 	}
-	s.sealed.L = &s.mu
+	s.room.L, s.commits.wake.L = &s.mu, &s.mu
 	for _, option := range more {
 		option(s)
 	}
@@ -168,7 +167,9 @@ func (s *Store) start() error {
 	s.queues = queues
 	ctx, cancel := context.WithCancel(context.Background())
 	s.cancel = cancel
-	s.writers.Go(func() { s.commitGroups(lastBody) })
+	s.commits.lastBody = lastBody
+	s.writers.Go(s.commitGroups)
+	s.writers.Go(s.commitGroups)
 	s.writers.Go(func() { s.reclaim(ctx) })
 	return nil
 }
@@ -192,7 +193,7 @@ func (s *Store) Close() error {
 	return errors.Join(err, s.folder.release())
 }
 
-// stop refuses all further work with err, and has the committer finish.
+// stop refuses all further work with err, and has the committers finish.
 func (s *Store) stop(err error) {
 	if s.err != nil {
 		return
@@ -204,8 +205,8 @@ func (s *Store) stop(err error) {
 	if s.saver != nil {
 		s.saver.Stop()
 	}
-	s.sealed.Broadcast()
-	signal(s.work)
+	s.room.Broadcast()
+	s.wakeCommitter()
 }
 
 // now reads the clock of deadlines.
