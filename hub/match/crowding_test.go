@@ -35,6 +35,54 @@ func TestNestedPatternsShareOneLimitInAnyOrder(t *testing.T) {
 	}
 }
 
+func TestALongPatternCountsAsSeveral(t *testing.T) {
+	// The literal ends are free, however long.
+	ends := strings.Repeat("x", 100)
+	sized := func(size int) *match.Pattern { return compile(t, ends+"*"+strings.Repeat("a", size-2)+"*"+ends) }
+	var index match.Index[string]
+	err := index.Add(sized(3*match.WeightBytes+1), "", 3)
+	if !errors.Is(err, match.ErrCrowded) || !strings.Contains(err.Error(), fmt.Sprint(match.WeightBytes, " bytes")) {
+		t.Fatalf("a byte past the limit: %v", err)
+	}
+	long, short := sized(3*match.WeightBytes), sized(3)
+	if err := index.Add(long, "", 3); err != nil {
+		t.Fatalf("at the limit: %v", err)
+	}
+	if err := index.Add(short, "", 3); !errors.Is(err, match.ErrCrowded) {
+		t.Fatalf("beside it: %v", err)
+	}
+	index.Remove(long.String())
+	if err := index.Add(short, "", 3); err != nil {
+		t.Fatalf("in its place: %v", err)
+	}
+}
+
+func TestSingleStarsCannotForkWithoutLimit(t *testing.T) {
+	// Each prefix is one fork along a channel of all a's, and so is each of its suffixes.
+	const suffixes = 63
+	var index match.Index[string]
+	add := func(prefix, suffix int) error {
+		return index.Add(compile(t, strings.Repeat("a", prefix)+"*"+strings.Repeat("a", suffix)), "", 1)
+	}
+	for prefix := range match.MaxForks / (suffixes + 1) {
+		for suffix := range suffixes {
+			if err := add(prefix+1, suffix+1); err != nil {
+				t.Fatal(err)
+			}
+		}
+	}
+	if err := add(1, suffixes+1); !errors.Is(err, match.ErrCrowded) || !strings.Contains(err.Error(), fmt.Sprint(match.MaxForks)) {
+		t.Fatalf("one past the limit: %v", err)
+	}
+	if err := errors.Join(add(500, 0), index.Add(compile(t, "b*a"), "", 1)); err != nil {
+		t.Errorf("patterns that add no fork to that channel: %v", err)
+	}
+	index.Remove("aa*a")
+	if err := add(1, suffixes+1); err != nil {
+		t.Errorf("after making room: %v", err)
+	}
+}
+
 func TestPatternsThatNoChannelSharesAreNotCrowded(t *testing.T) {
 	var index match.Index[string]
 	for i := range 100 {

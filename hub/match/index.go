@@ -2,10 +2,7 @@ package match
 
 import (
 	"iter"
-	"maps"
 	"slices"
-
-	"github.com/gobwas/glob"
 )
 
 // An Index maps patterns to values. It files each pattern under its literal
@@ -15,73 +12,55 @@ import (
 // The zero value is an empty index. It has no lock: Add and Remove need
 // exclusive access, and the other methods may run concurrently.
 type Index[V any] struct {
-	prefixes tree[shelf[V]]
-	entries  map[string]*entry[V]
-	peak     int // the most that entries has held
-}
-
-// A shelf holds the patterns that have the same prefix. Most often that is one, with
-// no suffix, which Match then finds without following a pointer: see
-// BenchmarkIndexMatchScatteredChannels.
-type shelf[V any] struct {
-	bare     alike[V] // those with no suffix
-	room     [1]candidate[V]
-	suffixes tree[alike[V]] // its root has the weight of bare
-}
-
-func (s *shelf[V]) ensure(suffix string) *alike[V] {
-	if suffix != "" {
-		return s.suffixes.ensure(backward, suffix)
-	}
-	if len(s.bare) == 0 {
-		s.bare = s.room[:0]
-	}
-	return &s.bare
-}
-
-// alike holds the patterns that have the same prefix and suffix.
-type alike[V any] []candidate[V]
-
-// A candidate holds all that Match reads, so that it follows no pointer to the
-// entry or the pattern: see BenchmarkIndexMatchScatteredChannels.
-type candidate[V any] struct {
-	middle *glob.Pattern
-	needs  byteSet
-	value  V
-	entry  *entry[V]
+	entries  Table[*entry[V]]
+	prefixes prefixTable[V]       // the patterns that are only a prefix and a star
+	others   tree[tree[alike[V]]] // by prefix, and then by suffix
 }
 
 // An entry tells where a pattern is filed.
 type entry[V any] struct {
 	pattern  *Pattern
-	group    *alike[V]
+	value    V
+	group    *alike[V] // nil in the prefix table
 	position int
 }
 
-func (e *entry[V]) value() *V { return &(*e.group)[e.position].value }
+// alike holds the patterns that have the same prefix and suffix.
+type alike[V any] struct {
+	candidates []candidate[V]
+	weight     int32
+}
 
-// A map or a slice is reallocated once it is down to this fraction of its
-// largest size, as neither gives memory back by itself.
+// A candidate holds enough to accept a lone star, and to rule out most others, without
+// following a pointer: see BenchmarkIndexMatchScatteredChannels.
+type candidate[V any] struct {
+	middle *middle
+	needs  byteSet
+	value  V
+	entry  *entry[V]
+}
+
+// A slice is reallocated once it is down to this fraction of its largest size, as it
+// does not give memory back by itself.
 const shrinkFactor = 4
 
 // Len returns the number of patterns.
-func (x *Index[V]) Len() int { return len(x.entries) }
+func (x *Index[V]) Len() int { return x.entries.Len() }
 
 // Get returns the value of the pattern with exactly this text.
-func (x *Index[V]) Get(pattern string) (V, bool) {
-	if e, ok := x.entries[pattern]; ok {
-		return *e.value(), true
+func (x *Index[V]) Get(pattern string) (value V, found bool) {
+	if e, found := x.entries.Get(pattern); found {
+		return e.value, true
 	}
-	var zero V
-	return zero, false
+	return value, false
 }
 
 // All yields every pattern and its value, in no particular order. The index
 // must not change meanwhile.
 func (x *Index[V]) All() iter.Seq2[*Pattern, V] {
 	return func(yield func(*Pattern, V) bool) {
-		for _, e := range x.entries {
-			if !yield(e.pattern, *e.value()) {
+		for _, e := range x.entries.All() {
+			if !yield(e.pattern, e.value) {
 				return
 			}
 		}
@@ -89,34 +68,29 @@ func (x *Index[V]) All() iter.Seq2[*Pattern, V] {
 }
 
 // Add sets the value of p, replacing any that it had. It refuses a new pattern
-// with an error that wraps [ErrCrowded] if maxAlike others already have the
+// with an error that wraps [ErrCrowded] if more than maxAlike would then have the
 // same literal prefix and suffix, or if one channel could then be tried against
-// more than [NestedFactor] times as many; 0 means no limit. A literal, and a
-// single star between literals, cost nothing to try and are not counted.
+// more than [NestedFactor] times as many, or pass [MaxForks]; 0 means no limits.
+// A long pattern counts as several: see [WeightBytes]. A literal, and a single
+// star between literals, cost nothing to try and count as none.
 func (x *Index[V]) Add(p *Pattern, v V, maxAlike int) error {
-	if e, ok := x.entries[p.source]; ok {
-		*e.value() = v
+	if _, found := x.entries.Get(p.source); found {
+		x.Remove(p.source)
+		maxAlike = 0
+	}
+	e := &entry[V]{pattern: p, value: v}
+	x.entries.Put(p.source, e)
+	if p.middle == nil && p.suffix == "" && p.plain() {
+		x.prefixes.add(p.prefix, v)
 		return nil
 	}
-	s := x.prefixes.ensure(forward, p.prefix)
-	group := s.ensure(p.suffix)
-	e := &entry[V]{pattern: p, group: group, position: len(*group)}
-	*group = append(*group, candidate[V]{middle: p.middle, needs: p.needs, value: v, entry: e})
 
-	if x.entries == nil {
-		x.entries = make(map[string]*entry[V])
-	}
-	x.entries[p.source] = e
-	x.peak = max(x.peak, len(x.entries))
-	if p.plain() {
-		return nil
-	}
-	before := x.prefixes.heaviest
-	alike, nested := x.weigh(s, p, 1), x.prefixes.heaviest
-	if nested == before {
-		nested = 0 // the most crowded channel, perhaps under a higher limit, is not one of p's
-	}
-	err := checkCrowding(alike, nested, maxAlike)
+	before := x.others.heaviest
+	suffixes := x.others.ensure(forward, p.prefix)
+	suffixes.ensure(backward, p.suffix).add(e)
+	suffixes.setLoad(backward, p.suffix, load{weight: e.group.weight})
+	x.others.setLoad(forward, p.prefix, suffixes.heaviest)
+	err := checkCrowding(p, e.group.weight, before, x.others.heaviest, maxAlike)
 	if err != nil {
 		x.Remove(p.source)
 	}
@@ -125,32 +99,27 @@ func (x *Index[V]) Add(p *Pattern, v V, maxAlike int) error {
 
 // Remove deletes the pattern with exactly this text, if there is one.
 func (x *Index[V]) Remove(pattern string) {
-	e, ok := x.entries[pattern]
-	if !ok {
+	e, found := x.entries.Get(pattern)
+	if !found {
 		return
 	}
-	if len(x.entries) == 1 {
-		*x = Index[V]{}
+	x.entries.Delete(pattern)
+	p := e.pattern
+	if e.group == nil {
+		x.prefixes.remove(p.prefix)
 		return
 	}
 
-	s := x.prefixes.ensure(forward, e.pattern.prefix)
-	if !e.pattern.plain() {
-		x.weigh(s, e.pattern, -1)
+	suffixes := x.others.ensure(forward, p.prefix)
+	if e.group.remove(e); len(e.group.candidates) == 0 {
+		suffixes.remove(backward, p.suffix)
+	} else {
+		suffixes.setLoad(backward, p.suffix, load{weight: e.group.weight})
 	}
-	if e.group.remove(e.position); len(*e.group) == 0 && e.pattern.suffix != "" {
-		s.suffixes.remove(backward, e.pattern.suffix)
-	}
-	if len(s.bare) == 0 && s.suffixes.empty() {
-		x.prefixes.remove(forward, e.pattern.prefix)
-	}
-
-	delete(x.entries, pattern)
-	if len(x.entries) <= x.peak/shrinkFactor {
-		// maps.Clone would keep the capacity.
-		smaller := make(map[string]*entry[V], len(x.entries))
-		maps.Copy(smaller, x.entries)
-		x.entries, x.peak = smaller, len(smaller)
+	if suffixes.empty() {
+		x.others.remove(forward, p.prefix)
+	} else {
+		x.others.setLoad(forward, p.prefix, suffixes.heaviest)
 	}
 }
 
@@ -158,43 +127,52 @@ func (x *Index[V]) Remove(pattern string) {
 // particular order. It keeps no reference to channel. Given room in dst, it
 // allocates only to match bytes outside ASCII against more than a lone star.
 func (x *Index[V]) Match(channel string, dst []V) []V {
-	for prefix, rest := &x.prefixes, channel; prefix != nil; prefix, rest = prefix.step(forward, rest) {
-		s := prefix.value
-		if s == nil {
-			continue
-		}
-		dst = s.bare.match(rest, dst)
-		for suffix, middle := s.suffixes.step(backward, rest); suffix != nil; suffix, middle = suffix.step(backward, middle) {
+	dst = x.prefixes.match(channel, dst)
+	if x.others.empty() {
+		return dst
+	}
+	s := subject{channel: channel}
+	for prefix, rest := &x.others, channel; prefix != nil; prefix, rest = prefix.step(forward, rest) {
+		start := len(channel) - len(rest)
+		for suffix, between := prefix.value, rest; suffix != nil; suffix, between = suffix.step(backward, between) {
 			if suffix.value != nil {
-				dst = suffix.value.match(middle, dst)
+				dst = suffix.value.match(&s, start, start+len(between), dst)
 			}
 		}
 	}
+	s.release()
 	return dst
 }
 
-// match appends the values of the patterns that accept middle, which is what
-// lies between their prefix and suffix in a channel.
-func (a *alike[V]) match(middle string, dst []V) []V {
-	widened, has := false, byteSet(0)
-	for _, c := range *a {
-		if c.middle != nil && !widened {
-			has, middle, widened = bytesOf(middle), widen(middle), true
-		}
-		if c.middle == nil || c.needs&^has == 0 && c.middle.Match(middle) {
+// match appends the values of the patterns that accept what lies between their
+// prefix and suffix in a channel.
+func (a *alike[V]) match(s *subject, start, end int, dst []V) []V {
+	for _, c := range a.candidates {
+		if c.middle == nil || s.has(c.needs) && s.matches(c.middle, start, end) {
 			dst = append(dst, c.value)
 		}
 	}
 	return dst
 }
 
-// remove moves the last candidate into position.
-func (a *alike[V]) remove(position int) {
-	group, last := *a, len(*a)-1
-	group[position] = group[last]
-	group[position].entry.position = position
-	*a = slices.Delete(group, last, last+1)
-	if last > 0 && last <= cap(group)/shrinkFactor {
-		*a = slices.Clone(*a)
+func (a *alike[V]) add(e *entry[V]) {
+	c := candidate[V]{middle: e.pattern.middle, value: e.value, entry: e}
+	if c.middle != nil {
+		c.needs = c.middle.needs
 	}
+	e.group, e.position = a, len(a.candidates)
+	a.candidates = append(a.candidates, c)
+	a.weight += e.pattern.weight()
+}
+
+// remove moves the last candidate into the place of e.
+func (a *alike[V]) remove(e *entry[V]) {
+	last := len(a.candidates) - 1
+	a.candidates[e.position] = a.candidates[last]
+	a.candidates[e.position].entry.position = e.position
+	a.candidates = slices.Delete(a.candidates, last, last+1)
+	if last > 0 && last <= cap(a.candidates)/shrinkFactor {
+		a.candidates = slices.Clone(a.candidates)
+	}
+	a.weight -= e.pattern.weight()
 }

@@ -16,13 +16,10 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-
-	"github.com/gobwas/glob"
 )
 
 // MaxWildcards is the most wildcards and classes that a pattern may hold. It
-// bounds the cost of a match, which grows with their number times the length
-// of the channel.
+// bounds the memory of its glob.
 const MaxWildcards = 64
 
 // ErrTooComplex is wrapped by the error for a pattern past [MaxWildcards].
@@ -36,12 +33,8 @@ type Pattern struct {
 	// suffix. A nil middle is a lone star: the commonest patterns, such as
 	// "user.7.*", need no glob and share the bytes of their source.
 	prefix, suffix string
-	middle         *glob.Pattern
-	needs          byteSet // the literal bytes in middle
+	middle         *middle
 }
-
-// onlyEmpty is the middle of every pattern that has no wildcard.
-var onlyEmpty = glob.MustCompile("")
 
 // Compile compiles a Redis glob. Past [MaxWildcards] it returns an error that
 // wraps [ErrTooComplex].
@@ -49,26 +42,22 @@ func Compile(pattern string) (*Pattern, error) {
 	prefix, rest := cutLiteral(pattern)
 	p := &Pattern{source: pattern, prefix: prefix}
 
-	var middle []byte
+	var d draft
+	size, wild := 0, len(rest)
 	for wildcards := 1; rest != ""; wildcards++ {
 		if wildcards > MaxWildcards {
 			return nil, fmt.Errorf("%w: the limit is %d wildcards and classes", ErrTooComplex, MaxWildcards)
 		}
 		// The literal after the previous wildcard was not the suffix after all.
-		middle = appendLiteral(middle, p.suffix)
-		p.needs |= bytesOf(p.suffix)
-		middle, rest = appendWildcard(middle, rest)
+		d.addLiteral(p.suffix)
+		rest = d.addWildcard(rest)
+		size = wild - len(rest)
 		p.suffix, rest = cutLiteral(rest)
 	}
 
-	switch {
-	case len(middle) == 0:
-		p.middle = onlyEmpty
-	case strings.Trim(string(middle), "*") != "":
-		var err error
-		if p.middle, err = glob.Compile(string(middle)); err != nil {
-			return nil, fmt.Errorf("translate pattern %q: %w", pattern, err)
-		}
+	var err error
+	if p.middle, err = d.finish(size); err != nil {
+		return nil, fmt.Errorf("translate pattern %q: %w", pattern, err)
 	}
 	return p, nil
 }
@@ -91,7 +80,12 @@ func (p *Pattern) Match(channel string) bool {
 		return false
 	}
 	rest, ok = strings.CutSuffix(rest, p.suffix)
-	return ok && (p.middle == nil || p.middle.Match(widen(rest)))
+	if !ok || p.middle == nil {
+		return ok
+	}
+	s := subject{channel: rest}
+	defer s.release()
+	return s.matches(p.middle, 0, len(rest))
 }
 
 // String returns the text that the pattern was compiled from.

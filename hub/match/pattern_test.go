@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"math/rand/v2"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -46,11 +48,65 @@ func redisAnswers(tb testing.TB) []answer {
 	return answers
 }
 
+// matchInCrowd matches by way of an index in which the channel meets other patterns first.
+func matchInCrowd(tb testing.TB, p *match.Pattern, channel string) bool {
+	tb.Helper()
+	var index match.Index[bool]
+	for _, other := range crowd {
+		if err := index.Add(other, false, 0); err != nil {
+			tb.Fatal(err)
+		}
+	}
+	if err := index.Add(p, true, 0); err != nil {
+		tb.Fatal(err)
+	}
+	return slices.Contains(index.Match(channel, nil), true)
+}
+
+var crowd = func() (patterns []*match.Pattern) {
+	for _, member := range []string{"x", "y"} {
+		p, _ := match.Compile("*[" + strings.Repeat(member, 1000) + "]*")
+		patterns = append(patterns, p)
+	}
+	return patterns
+}()
+
 func TestPatternsMatchAsInRedis(t *testing.T) {
 	for _, a := range redisAnswers(t) {
-		if got := compile(t, a.Pattern).Match(a.Channel); got != a.Match {
-			t.Errorf("%q against %q = %t, Redis says %t", a.Pattern, a.Channel, got, a.Match)
+		p := compile(t, a.Pattern)
+		if alone, crowded := p.Match(a.Channel), matchInCrowd(t, p, a.Channel); alone != a.Match || crowded != a.Match {
+			t.Errorf("%q against %q = %t, and %t in a crowd; Redis says %t", a.Pattern, a.Channel, alone, crowded, a.Match)
 		}
+	}
+}
+
+func TestLongChannelsMatchAsTheReferenceDoes(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	const alphabet, rounds = "aaaaab\x00\x7f\x80\xff", 3000
+	matches := 0
+	for range rounds {
+		channel := make([]byte, random.IntN(300))
+		for i := range channel {
+			channel[i] = alphabet[random.IntN(len(alphabet))]
+		}
+		// The pattern is made from the channel, so that it matches or nearly does.
+		var pattern []byte
+		for i := 0; i < len(channel); i++ {
+			switch b := string(channel[i : i+1]); random.IntN(12) {
+			case 0, 1:
+				pattern, i = append(pattern, '*'), i+random.IntN(130)-1
+			case 2:
+				pattern = append(pattern, []string{"?", "[^b]", "[a-\xff]", "[\x00b\xff" + b + "]", "[^" + b + "]"}[random.IntN(5)]...)
+			default:
+				pattern = append(pattern, b...)
+			}
+		}
+		if checkAgainstReference(t, string(pattern), string(channel)) {
+			matches++
+		}
+	}
+	if matches < rounds/4 || matches > rounds*3/4 {
+		t.Errorf("%d of %d match, which tests one answer too little", matches, rounds)
 	}
 }
 
@@ -148,16 +204,21 @@ func FuzzPatternsMatchAsTheReferenceDoes(f *testing.F) {
 		f.Add(a.Pattern, a.Channel)
 	}
 	f.Add("?{a,b}[!-~]\x00[\x80-\x7f]***?", "\xff{a,b}!\x00\x00\xc4\x80")
-	f.Fuzz(func(t *testing.T, pattern, channel string) {
-		p, err := match.Compile(pattern)
-		if errors.Is(err, match.ErrTooComplex) && len(pattern) > match.MaxWildcards {
-			return
-		}
-		if err != nil {
-			t.Fatal(err)
-		}
-		if got, want := p.Match(channel), referenceMatch(pattern, channel); got != want {
-			t.Errorf("%q against %q = %t, want %t", pattern, channel, got, want)
-		}
-	})
+	f.Fuzz(func(t *testing.T, pattern, channel string) { checkAgainstReference(t, pattern, channel) })
+}
+
+func checkAgainstReference(t *testing.T, pattern, channel string) (matches bool) {
+	t.Helper()
+	p, err := match.Compile(pattern)
+	if errors.Is(err, match.ErrTooComplex) && len(pattern) > match.MaxWildcards {
+		return false
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := referenceMatch(pattern, channel)
+	if alone, crowded := p.Match(channel), matchInCrowd(t, p, channel); alone != want || crowded != want {
+		t.Errorf("%q against %q = %t, and %t in a crowd; want %t", pattern, channel, alone, crowded, want)
+	}
+	return want
 }

@@ -53,15 +53,6 @@ func appendEscaped(dst []byte, b byte) []byte {
 	return utf8.AppendRune(append(dst, '\\'), rune(b))
 }
 
-// appendWildcard translates the wildcard or class that pattern starts with.
-func appendWildcard(dst []byte, pattern string) (translated []byte, rest string) {
-	if pattern[0] != '[' {
-		return append(dst, pattern[0]), pattern[1:]
-	}
-	members, rest := cutClass(pattern[1:])
-	return appendClass(dst, &members), rest
-}
-
 // A class tells for each byte whether it is a member.
 type class [256]bool
 

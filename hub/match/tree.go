@@ -47,8 +47,8 @@ type tree[T any] struct {
 	children []tree[T] // inline, to spare a cache miss: BenchmarkIndexMatchScatteredChannels
 	value    *T
 
-	weight   int32 // of this node's key
-	heaviest int32 // the greatest sum of weights on one path down from here
+	own      load // of this node's key
+	heaviest load // the greatest sums on a path down from here, where each step is a fork
 }
 
 func (t *tree[T]) empty() bool { return t.value == nil && len(t.children) == 0 }
@@ -77,6 +77,7 @@ func (t *tree[T]) step(d direction, s string) (*tree[T], string) {
 // ensure returns the value of key, adding a zero one if there is none. A new
 // leaf's label is part of its key, which the caller is about to read anyway. Other
 // labels are copies, so that a shared node does not keep a removed pattern alive.
+// After adding a key, call setLoad.
 func (t *tree[T]) ensure(d direction, key string) *T {
 	for key != "" {
 		i := strings.IndexByte(t.initials, d.at(key, 0))
@@ -97,7 +98,6 @@ func (t *tree[T]) ensure(d direction, key string) *T {
 				label:    strings.Clone(head),
 				initials: string([]byte{d.at(tail, 0)}),
 				children: []tree[T]{*child},
-				heaviest: child.heaviest,
 			}
 		}
 		t = child
@@ -109,26 +109,31 @@ func (t *tree[T]) ensure(d direction, key string) *T {
 	return t.value
 }
 
-// weigh adds to the weight of key, which must be in the tree, and returns the sum.
-func (t *tree[T]) weigh(d direction, key string, change int32) (weight int32) {
+// setLoad sets the load of key, which must be in the tree.
+func (t *tree[T]) setLoad(d direction, key string, own load) {
 	if key == "" {
-		t.weight += change
-		weight = t.weight
+		t.own = own
 	} else {
 		child, rest := t.step(d, key)
-		weight = child.weigh(d, rest, change)
+		child.setLoad(d, rest, own)
 	}
-	t.heaviest = t.weight
-	for i := range t.children {
-		t.heaviest = max(t.heaviest, t.weight+t.children[i].heaviest)
-	}
-	return weight
+	t.findHeaviest()
 }
 
-// remove deletes key, which must be in the tree and weigh nothing.
+func (t *tree[T]) findHeaviest() {
+	var below load
+	for i := range t.children {
+		child := t.children[i].heaviest
+		below = load{max(below.weight, child.weight), max(below.forks, child.forks+1)}
+	}
+	t.heaviest = load{t.own.weight + below.weight, t.own.forks + below.forks}
+}
+
+// remove deletes key, which must be in the tree.
 func (t *tree[T]) remove(d direction, key string) {
+	defer t.findHeaviest()
 	if key == "" {
-		t.value = nil
+		t.value, t.own = nil, load{}
 		return
 	}
 	child, rest := t.step(d, key)
