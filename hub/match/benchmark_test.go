@@ -48,33 +48,28 @@ func BenchmarkIndexMatchScatteredChannels(b *testing.B) {
 	})
 }
 
-// The index holds all that the default limit allows of patterns that nearly match.
+// The index holds all that the default limit allows of patterns that fit the channel
+// up to their last class.
 func BenchmarkIndexMatchCrowd(b *testing.B) {
-	for _, shape := range []struct{ name, start, fill, end string }{
-		{"classes", "*?[", "", "]*"},
-		{"literals", "*", "e", "*"},
-		{"pieces", "*", "e*", "*"},
-		{"gaps", "*[^", "ACEGIKMOQSUWY", "]b*"},
+	for _, shape := range []struct{ name, middle string }{
+		{"class", "*?"},
+		{"pieces", "*e*e*e*e*e*"},
+		{"literal", "*" + strings.Repeat("e", 58)},
+		{"gaps", "*" + strings.Repeat("[^02468ACEGIKMOQSUWYgikmoqsuwy]", 8)},
 	} {
-		for _, size := range []int{match.WeightBytes, 4 * match.WeightBytes} {
-			for _, length := range []int{24, 64, 1024} {
-				b.Run(fmt.Sprintf("%s/%d/name of %d", shape.name, size, length), func(b *testing.B) {
-					channel := "b" + strings.Repeat("e", length-1)
-					var index match.Index[int]
-					for i := range 4000 {
-						// Each of these bytes is in the channel as far as a quick look can tell.
-						tag := strings.NewReplacer("0", "b", "1", "e").Replace(fmt.Sprintf("%010b", i/4))
-						middle := shape.start + strings.Repeat(shape.fill, size)
-						middle = middle[:min(len(middle), size-len(tag)-len(shape.end))] + tag + shape.end
-						_ = index.Add(compile(b, channel[:i%4]+middle), i, 1000) // until it is full
-					}
-					var dst []int
-					for b.Loop() {
-						dst = index.Match(channel, dst[:0])
-					}
-					b.ReportMetric(float64(index.Len()), "patterns")
-				})
-			}
+		for _, length := range []int{24, 1024} {
+			b.Run(fmt.Sprintf("%s/%d bytes", shape.name, length), func(b *testing.B) {
+				channel := strings.Repeat("e", length)
+				var index match.Index[int]
+				for i := range 4 * 26 * 26 {
+					pattern := fmt.Sprintf("%s%s[%c%c]*", channel[:i%4], shape.middle, 'A'+i/4%26, 'A'+i/4/26)
+					_ = index.Add(compile(b, pattern), i, 1000) // until it is full
+				}
+				for b.Loop() {
+					index.Match(channel, nil)
+				}
+				b.ReportMetric(float64(index.Len()), "patterns")
+			})
 		}
 	}
 }
