@@ -2,6 +2,8 @@ package hub
 
 import (
 	"sync/atomic"
+
+	"github.com/pubsub/pubsub/hub/match"
 )
 
 // An audience is the subscribers of one channel or pattern. The lock of its
@@ -32,7 +34,7 @@ func (a *audience) pattern() string {
 
 type groups struct {
 	all    []*group
-	byName table[string, *group]
+	byName match.Table[*group]
 }
 
 // A group's members take turns.
@@ -77,11 +79,11 @@ func (a *audience) group(name string) *group {
 	if a.groups == nil {
 		a.groups = &groups{}
 	}
-	g := a.groups.byName.entries[name]
-	if g == nil {
+	g, found := a.groups.byName.Get(name)
+	if !found {
 		g = &group{name: name, index: len(a.groups.all)}
 		a.groups.all = append(a.groups.all, g)
-		a.groups.byName.put(name, g)
+		a.groups.byName.Put(name, g)
 	}
 	return g
 }
@@ -96,7 +98,7 @@ func (a *audience) remove(place *subscription) {
 		all := a.groups.all
 		all[len(all)-1].index = g.index
 		a.groups.all = swapOut(all, g.index)
-		a.groups.byName.delete(g.name)
+		a.groups.byName.Delete(g.name)
 	}
 }
 

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
-	"sync/atomic"
+	"runtime"
 	"testing"
 
 	"github.com/pubsub/pubsub/hub"
@@ -57,24 +57,33 @@ func BenchmarkOneToOne(b *testing.B) { newBench(b, hub.New(hub.Options{}), "c", 
 func BenchmarkFanOut(b *testing.B) { newBench(b, hub.New(hub.Options{}), "c", 100).run(100) }
 
 // Each of 10,000 channels has 2 of 50 subscribers.
-func BenchmarkSpread(b *testing.B) {
+func BenchmarkSpread(b *testing.B) { scatter(b, 2, channel, "user.%d.feed") }
+
+// Each of 10,000 channels matches the pattern of 1 of 50 subscribers.
+func BenchmarkPatterns(b *testing.B) { scatter(b, 1, pattern, "user.%d.*") }
+
+// scatter publishes to channels in random order.
+func scatter(b *testing.B, audience int, topic func(string) hub.Topic, format string) {
 	x := newBench(b, hub.New(hub.Options{}), "unused", 50)
 	random := rand.New(rand.NewPCG(1, 2))
-	var messages []hub.Message
+	var channels []string
 	for i := range 10_000 {
-		name := fmt.Sprint("channel.", i)
-		subscribe(b, x.subscribers[i%50], channel(name))
-		subscribe(b, x.subscribers[(i+1+random.IntN(49))%50], channel(name))
-		messages = append(messages, hub.Message{Channel: name, Payload: x.batch[0].Payload})
+		for _, s := range random.Perm(len(x.subscribers))[:audience] {
+			subscribe(b, x.subscribers[s], topic(fmt.Sprintf(format, i)))
+		}
+	}
+	for i := range 10_000 {
+		channels = append(channels, fmt.Sprintf("user.%d.feed", i))
 	}
 	b.ReportAllocs()
 	for b.Loop() {
 		for i := range x.batch {
-			x.batch[i] = messages[random.IntN(len(messages))]
+			x.batch[i].Channel = channels[random.IntN(len(channels))]
 		}
 		x.round()
 	}
-	b.ReportMetric(float64(b.Elapsed())/float64(b.N*benchmarkBatch*2), "ns/delivery")
+	want(b, "receivers", int(x.receivers[0]), audience)
+	b.ReportMetric(float64(b.Elapsed())/float64(b.N*benchmarkBatch*audience), "ns/delivery")
 }
 
 func BenchmarkPublishPastPatterns(b *testing.B) {
@@ -111,20 +120,31 @@ func BenchmarkSubscribeAndUnsubscribe(b *testing.B) {
 	}
 }
 
-// Run it with -cpu to see how publishers on separate channels scale.
+// Run it with -cpu to see how publishers on separate channels scale, and with
+// -mutexprofile to see what they wait for.
 func BenchmarkParallelPublishers(b *testing.B) {
-	for _, batch := range []int{1, benchmarkBatch} {
-		b.Run(fmt.Sprint("batch of ", batch), func(b *testing.B) {
-			h := hub.New(hub.Options{})
-			var channels atomic.Int32
-			b.RunParallel(func(pb *testing.PB) {
-				x := newBench(b, h, fmt.Sprint("channel.", channels.Add(1)), 1)
-				x.batch = x.batch[:batch]
-				for pb.Next() {
-					x.round()
+	for _, patterns := range []int{0, 10_000} {
+		for _, batch := range []int{1, benchmarkBatch} {
+			b.Run(fmt.Sprintf("%d patterns/batch of %d", patterns, batch), func(b *testing.B) {
+				h := hub.New(hub.Options{})
+				other := newReader(b, h)
+				for i := range patterns {
+					subscribe(b, other.Subscriber, pattern(fmt.Sprintf("user.%d.*", i)))
 				}
+				benches := make(chan *bench, runtime.GOMAXPROCS(0))
+				for i := range cap(benches) {
+					benches <- newBench(b, h, fmt.Sprint("channel.", i), 1)
+				}
+				b.ResetTimer()
+				b.RunParallel(func(pb *testing.PB) {
+					x := <-benches
+					x.batch = x.batch[:batch]
+					for pb.Next() {
+						x.round()
+					}
+				})
+				b.ReportMetric(float64(b.Elapsed())/float64(b.N*batch), "ns/delivery")
 			})
-			b.ReportMetric(float64(b.Elapsed())/float64(b.N*batch), "ns/delivery")
-		})
+		}
 	}
 }

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"hash/maphash"
-	"iter"
-	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -38,7 +36,7 @@ type Options struct {
 	// MaxAlikePatterns is the most distinct patterns with the same literal prefix
 	// and suffix. The index cannot tell those apart, so a publish tries each.
 	// The last tenth is kept for subscribers that hold few patterns. See also
-	// [match.NestedFactor].
+	// [match.NestedFactor] and [match.WeightBytes].
 	MaxAlikePatterns int
 	// Observe, if set, is told the new number of a topic's subscribers, before the
 	// change is confirmed. It runs under the hub's locks, and must not use the hub.
@@ -65,7 +63,7 @@ type Hub struct {
 	patterns   match.Index[*audience]
 
 	subscribersMu sync.Mutex
-	subscribers   table[*Subscriber, struct{}]
+	subscribers   []*Subscriber
 
 	admission admission
 	shedding  sync.Mutex
@@ -75,9 +73,9 @@ type Hub struct {
 
 type stripe struct {
 	mu       sync.RWMutex
-	channels table[string, *audience]
+	channels match.Table[*audience]
 
-	_ [88]byte // keeps neighbouring locks off each other's cache lines
+	_ [64]byte // keeps neighbouring locks off each other's cache lines
 }
 
 // New returns an empty hub.
@@ -115,10 +113,10 @@ func (h *Hub) lockOf(kind Kind, name string) *sync.RWMutex {
 func (h *Hub) findOrAddAudience(name string, pattern *match.Pattern, patternsHeld int) (*audience, error) {
 	if pattern == nil {
 		channels := &h.stripe(name).channels
-		a := channels.entries[name]
-		if a == nil {
+		a, found := channels.Get(name)
+		if !found {
 			a = newAudience(Channel, name)
-			channels.put(name, a)
+			channels.Put(name, a)
 		}
 		return a, nil
 	}
@@ -150,7 +148,7 @@ func (h *Hub) addPattern(pattern *match.Pattern, a *audience, patternsHeld int) 
 // removeAudience forgets a name. The caller holds its lock.
 func (h *Hub) removeAudience(kind Kind, name string) {
 	if kind == Channel {
-		h.stripe(name).channels.delete(name)
+		h.stripe(name).channels.Delete(name)
 		return
 	}
 	h.patterns.Remove(name)
@@ -163,63 +161,27 @@ func (h *Hub) now() time.Duration { return time.Since(h.epoch) }
 func (h *Hub) allSubscribers() []*Subscriber {
 	h.subscribersMu.Lock()
 	defer h.subscribersMu.Unlock()
-	return slices.Collect(maps.Keys(h.subscribers.entries))
+	return slices.Clone(h.subscribers)
 }
 
-// Names yields each channel, or each pattern, that has a subscriber, with the
-// number of its subscribers, in no order. No lock is held in the loop's body.
-func (h *Hub) Names(kind Kind) iter.Seq2[string, int] {
-	type entry struct {
-		name        string
-		subscribers int
-	}
-	return func(yield func(string, int) bool) {
-		var entries []entry
-		flush := func() bool {
-			for _, e := range entries {
-				if !yield(e.name, e.subscribers) {
-					return false
-				}
-			}
-			entries = entries[:0]
-			return true
-		}
-		if kind == Pattern {
-			h.patternsMu.RLock()
-			for _, a := range h.patterns.All() {
-				entries = append(entries, entry{a.name, int(a.size)})
-			}
-			h.patternsMu.RUnlock()
-			flush()
-			return
-		}
-		for i := range h.stripes {
-			stripe := &h.stripes[i]
-			stripe.mu.RLock()
-			for name, a := range stripe.channels.entries {
-				entries = append(entries, entry{name, int(a.size)})
-			}
-			stripe.mu.RUnlock()
-			if !flush() {
-				return
-			}
-		}
-	}
+func (h *Hub) addSubscriber(s *Subscriber) {
+	h.subscribersMu.Lock()
+	defer h.subscribersMu.Unlock()
+	s.index = len(h.subscribers)
+	h.subscribers = append(h.subscribers, s)
 }
 
-// CountSubscribers counts the subscribers of a channel, patterns left aside.
-func (h *Hub) CountSubscribers(channel string) int {
-	stripe := h.stripe(channel)
-	stripe.mu.RLock()
-	defer stripe.mu.RUnlock()
-	if a := stripe.channels.entries[channel]; a != nil {
-		return int(a.size)
+// removeSubscriber does nothing the second time.
+func (h *Hub) removeSubscriber(s *Subscriber) {
+	h.subscribersMu.Lock()
+	defer h.subscribersMu.Unlock()
+	if s.index < 0 {
+		return
 	}
-	return 0
+	h.subscribers[len(h.subscribers)-1].index = s.index
+	h.subscribers = swapOut(h.subscribers, s.index)
+	s.index = -1
 }
-
-// CountPatterns counts the distinct patterns that have a subscriber.
-func (h *Hub) CountPatterns() int { return int(h.patternCount.Load()) }
 
 // Lagging counts, for each group, the members that it would now pass over.
 func (h *Hub) Lagging() map[Topic]int {

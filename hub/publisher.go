@@ -108,7 +108,7 @@ func (d *dispatch) publish(run []Message, size int, receivers []int32) (int, *ma
 	stripe := h.stripe(channel)
 	stripe.mu.RLock()
 	defer stripe.mu.RUnlock()
-	if a := stripe.channels.entries[channel]; a != nil {
+	if a, found := stripe.channels.Get(channel); found {
 		d.audiences = append(d.audiences, a)
 	}
 	if h.patternCount.Load() > 0 {
