@@ -46,12 +46,13 @@ func (c *Caller) ListChannels(page Page) (channels []string, next string, err er
 	all := c.broker.channelLists.find(cursor, user)
 	fresh := all == nil
 	if fresh {
+		names := sorters.Get().(*sorter)
 		for channel := range directory.Names(hub.Channel) {
 			if channel > cursor.after && cursor.matches(channel) && user.May(auth.Subscribe, channel) {
-				all = append(all, channel)
+				names.add(channel)
 			}
 		}
-		slices.Sort(all)
+		all = names.finish()
 	}
 	start, _ := slices.BinarySearch(all, cursor.after+"\x00")
 	end := start + fit(cursor, all[start:], func(name *string) int { return len(*name) + 3 })
