@@ -107,6 +107,17 @@ func Open(ctx context.Context, conn *nats.Conn, cluster string, options durable.
 	return s, nil
 }
 
+func (s *Store) everySecond(do func()) {
+	for ticks := time.Tick(renewInterval); ; {
+		select {
+		case <-ticks:
+			do()
+		case <-s.running.Done():
+			return
+		}
+	}
+}
+
 // newID returns a number that is not zero and that no other node will choose.
 func newID() uint64 {
 	return rand.Uint64() | 1
