@@ -22,7 +22,7 @@ trap stop EXIT
 trap 'exit 0' INT TERM HUP
 
 for i in 0 1 2; do
-	nats-server --config "$(dirname "$0")/nats.conf" --name "nats$i" --store_dir "$folder/nats$i" \
+	nats-server --config "$(dirname "$0")/local.conf" --name "nats$i" --store_dir "$folder/nats$i" \
 		--addr 127.0.0.1 --port $((NATS_PORT + i)) --cluster_name local \
 		--cluster "nats://127.0.0.1:$((ROUTE_PORT + i))" --routes "$(three nats:// "$ROUTE_PORT")" \
 		>"$folder/nats$i.log" 2>&1 &

@@ -10,8 +10,8 @@ import (
 
 // JetStream's error codes for a number of copies that it cannot place.
 const (
-	codeNoPeers      jetstream.ErrorCode = 10005
-	codeNotClustered jetstream.ErrorCode = 10074
+	CodeNoPeers      jetstream.ErrorCode = 10005
+	CodeNotClustered jetstream.ErrorCode = 10074
 )
 
 // WithReplicas calls create with the most copies, up to 3, that NATS has servers
@@ -21,9 +21,9 @@ func WithReplicas(create func(replicas int) error) error {
 	err := create(3)
 	refusal, ok := errors.AsType[*jetstream.APIError](err)
 	switch {
-	case ok && refusal.ErrorCode == codeNotClustered:
+	case ok && refusal.ErrorCode == CodeNotClustered:
 		return create(1)
-	case ok && refusal.ErrorCode == codeNoPeers && !strings.Contains(refusal.Description, ","):
+	case ok && refusal.ErrorCode == CodeNoPeers && !strings.Contains(refusal.Description, ","):
 		// Any cause other than the size of the cluster, such as a server that is
 		// offline or out of space, is listed after a comma.
 		return create(2)

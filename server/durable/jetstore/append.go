@@ -143,9 +143,10 @@ func (s *Store) enqueue(queues []*queue, m *hub.Message, result *commit, i int) 
 	case copies == 0:
 	case s.refusal != nil:
 		result.Refuse(i, s.refusal)
-	case s.fill >= refusingFill:
-		result.Refuse(i, durable.Errorf(durable.ErrFull, name, "is in a NATS account whose storage is over 90%% full"))
+	case !s.space.admits(size * int64(copies)):
+		result.Refuse(i, s.space.refusal(name))
 	default:
+		s.space.reserved += size * int64(copies)
 		s.open.add(queues, m, size)
 		result.Accept(i, copies)
 		if last := len(result.groups) - 1; last < 0 || result.groups[last] != s.open {
@@ -232,6 +233,7 @@ func (s *Store) release(g *group, err error) {
 	defer s.mu.Unlock()
 	for _, p := range g.parcels {
 		p.queue.reserved -= p.content.bytes
+		s.space.reserved -= p.content.bytes
 		p.queue.watchFill()
 	}
 	s.spare = g.packed

@@ -36,6 +36,9 @@ type node struct {
 type link struct {
 	frozen sync.RWMutex // while it is locked, nothing passes
 	deaf   atomic.Bool  // the next bytes with an answer to a write are lost, with the connection
+	// blind has questions about the account's storage go to a subject that nobody answers.
+	blind   atomic.Bool
+	fetches atomic.Int64 // requests for a stored message
 }
 
 type linkConn struct {
@@ -63,6 +66,10 @@ func (c linkConn) Read(p []byte) (int, error) {
 
 func (c linkConn) Write(p []byte) (int, error) {
 	c.link.pass()
+	c.link.fetches.Add(int64(bytes.Count(p, []byte("$JS.API.DIRECT.GET."))))
+	if c.link.blind.Load() {
+		p = bytes.ReplaceAll(p, []byte("$JS.API.INFO"), []byte("$JS.NOBODY.X"))
+	}
 	return c.Conn.Write(p)
 }
 

@@ -126,6 +126,7 @@ func (s *Store) receive(ctx context.Context, msg jetstream.Msg, metadata *jetstr
 	defer s.mu.Unlock()
 	switch kind {
 	case chunkKind:
+		s.space.since += l.content.bytes + chunkOverhead
 		s.queue(key).addChunk(chunk{sequence: sequence, parts: l.parts, stored: metadata.Timestamp.UnixNano(), content: l.content})
 	case headKind:
 		s.queue(key).setHead(h, sequence, l.node)

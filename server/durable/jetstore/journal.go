@@ -3,6 +3,7 @@ package jetstore
 import (
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -19,6 +20,7 @@ import (
 )
 
 const (
+	streamPrefix  = "pubsub-durables-"
 	formatKey     = "pubsub_format"
 	formatVersion = "1"
 
@@ -42,6 +44,7 @@ const (
 	codeServerFull     jetstream.ErrorCode = 10023
 	codeWrongSequence  jetstream.ErrorCode = 10071
 	codeSubjectBusy    jetstream.ErrorCode = 10164
+	codeIncomplete     jetstream.ErrorCode = 10176
 	codeDuplicateBatch jetstream.ErrorCode = 10201
 )
 
@@ -67,7 +70,7 @@ func openJournal(ctx context.Context, conn *nats.Conn, cluster string, node uint
 	if err != nil {
 		return nil, err
 	}
-	j := &journal{js: js, name: "pubsub-durables-" + cluster, node: node}
+	j := &journal{js: js, name: streamPrefix + cluster, node: node}
 	err = retry(ctx, func(ctx context.Context) (again bool, err error) {
 		if j.stream, err = js.Stream(ctx, j.name); errors.Is(err, jetstream.ErrStreamNotFound) {
 			err = natsutil.WithReplicas(func(replicas int) (err error) {
@@ -133,13 +136,13 @@ func (j *journal) write(ctx context.Context, records ...record) (sequence uint64
 		msgs = append(msgs, j.split(r)...)
 	}
 	msgs[0].Header.Set(jetstream.MsgIDHeader, rand.Text())
-	inDoubt := false
+	inDoubt, stepwise := false, false
 	err = retry(ctx, func(ctx context.Context) (again bool, err error) {
 		if !j.js.Conn().IsConnected() {
 			// The client would keep the write, and send it long after it was given up.
 			return true, nats.ErrDisconnected
 		}
-		sequence, err = j.send(ctx, msgs)
+		sequence, err = j.send(ctx, msgs, stepwise)
 		refusal, refused := errors.AsType[*jetstream.APIError](err)
 		if !refused {
 			inDoubt = inDoubt || !errors.Is(err, jetstream.ErrNoStreamResponse)
@@ -154,6 +157,7 @@ func (j *journal) write(ctx context.Context, records ...record) (sequence uint64
 		case codeAccountFull, codeServerFull:
 			verdict = errNoSpace
 		default:
+			stepwise = refusal.ErrorCode == codeIncomplete
 			return true, err
 		}
 		if inDoubt {
@@ -180,7 +184,8 @@ func (j *journal) split(r record) (msgs []*nats.Msg) {
 }
 
 // send makes one attempt to publish msgs, as an atomic batch if there are several.
-func (j *journal) send(ctx context.Context, msgs []*nats.Msg) (sequence uint64, err error) {
+// Only a stepwise one, which waits for an answer to each, learns why one was refused.
+func (j *journal) send(ctx context.Context, msgs []*nats.Msg, stepwise bool) (sequence uint64, err error) {
 	last := msgs[len(msgs)-1]
 	if len(msgs) > 1 {
 		batch := rand.Text()
@@ -191,7 +196,7 @@ func (j *journal) send(ctx context.Context, msgs []*nats.Msg) (sequence uint64, 
 			if msg == last {
 				break
 			}
-			if err := j.js.Conn().PublishMsg(msg); err != nil {
+			if err := j.stage(ctx, msg, stepwise); err != nil {
 				return 0, err
 			}
 		}
@@ -201,6 +206,22 @@ func (j *journal) send(ctx context.Context, msgs []*nats.Msg) (sequence uint64, 
 		return 0, err
 	}
 	return ack.Sequence, nil
+}
+
+// stage sends a message of a batch other than its last.
+func (j *journal) stage(ctx context.Context, msg *nats.Msg, confirmed bool) error {
+	if !confirmed {
+		return j.js.Conn().PublishMsg(msg)
+	}
+	reply, err := j.js.Conn().RequestMsgWithContext(ctx, msg)
+	if err != nil {
+		return err
+	}
+	var answer struct{ Error *jetstream.APIError }
+	if json.Unmarshal(reply.Data, &answer) == nil && answer.Error != nil { // it is empty if all is well
+		return answer.Error
+	}
+	return nil
 }
 
 // read returns the value of a record that has parts. It is [errStale] if the

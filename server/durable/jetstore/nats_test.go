@@ -6,7 +6,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
 
@@ -129,74 +128,6 @@ func TestMoreThanAThousandDurablesShareAPublish(t *testing.T) {
 		t.Fatalf("a new node sees %+v", stats)
 	}
 	b.Attach("1099", "", 0).Want("1")
-}
-
-func TestSpaceComesBack(t *testing.T) {
-	t.Parallel()
-	a := join(t, natstest.Start(t, 1), "c")
-	wantChunks := func(want int) {
-		stream := a.stream("c")
-		a.eventually("the chunks are removed", func() bool {
-			info, err := stream.Info(a.Ctx, jetstream.WithSubjectFilter("*.*.*.chunk.*"))
-			a.Must(err)
-			got := 0
-			for _, count := range info.State.Subjects {
-				got += int(count)
-			}
-			return got == want
-		})
-	}
-	a.Put(durable.Settings{Name: "d"})
-	large := strings.Repeat("x", 1<<20) // in three parts
-	for _, payload := range []string{"1", large, "2", large + "3", "4"} {
-		a.Publish("d", payload)
-	}
-	r := a.Attach("d", "", 0)
-	r.Want("1", large, "2", large+"3", "4")
-	r.Ack(r.Sequences("1", "2", large+"3", "4"))
-	wantChunks(3)
-	a.Reopen()
-	a.Attach("d", "", 0).Want(large + "#2")
-	a.Must(a.Store.Delete(a.Ctx, "d"))
-	wantChunks(0)
-}
-
-func TestANearlyFullAccountRefusesPublishesAndCanBeDrained(t *testing.T) {
-	t.Parallel()
-	for _, count := range []int{1, 3} {
-		t.Run(strconv.Itoa(count), func(t *testing.T) {
-			t.Parallel()
-			const room = 8 << 20
-			servers := natstest.Start(t, count)
-			a, b := join(t, servers, "c"), join(t, servers, "c")
-			for i := range count {
-				a.Must(servers.Server(i).GlobalAccount().UpdateJetStreamLimits(map[string]server.JetStreamAccountLimits{
-					"": {MaxStore: int64(room * count), MaxMemory: -1, MaxStreams: -1, MaxConsumers: -1},
-				}))
-			}
-			a.Put(durable.Settings{Name: "d"})
-			var stored []string
-			for _, number := range numbers(0, 23) {
-				stored = append(stored, number+strings.Repeat("x", room/25))
-			}
-			a.Publish("d", stored...)
-			a.eventually("a publish is refused", func() bool {
-				payload := strconv.Itoa(len(stored))
-				err := a.tryPublish("d", payload)
-				if err == nil {
-					stored = append(stored, payload)
-					return false
-				}
-				a.Refused(err, durable.ErrFull, `"d"`, "90%")
-				return true
-			})
-			r := b.Attach("d", "", 0)
-			r.Handle(stored...)
-			b.Must(r.Detach(true))
-			b.WantBacklog("d", 0)
-			a.eventually("there is room", func() bool { return a.tryPublish("d", stored[0]) == nil })
-		})
-	}
 }
 
 func TestClustersShareNATSAndNothingElse(t *testing.T) {

@@ -61,8 +61,8 @@ type Store struct {
 	open    *group
 	spare   []byte // for the next group to pack into
 	sealed  sync.Cond
-	refusal error   // of every publish, while it is set
-	fill    float64 // see [journal.fill]
+	refusal error // of every publish, while it is set
+	space   space
 }
 
 var _ durable.Store = (*Store)(nil)
@@ -98,8 +98,9 @@ func Open(ctx context.Context, conn *nats.Conn, cluster string, options durable.
 	s.loaded = true
 	s.mu.Unlock()
 
-	s.measureSpace()
-	s.background.Go(func() { s.everySecond(s.measureSpace) })
+	gauge := &gauge{store: s}
+	gauge.measure()
+	s.background.Go(func() { s.everySecond(gauge.measure) })
 	var suspects map[uint64]bool
 	s.background.Go(func() { s.everySecond(func() { suspects = s.reap(suspects) }) })
 	s.background.Go(func() { s.everySecond(s.tidy) })
