@@ -29,8 +29,8 @@ func wantOtherDurablesToWork(h *storetest.Harness) {
 }
 
 // withBadBlobs returns a store whose blob files cannot be read while failing is set.
-func withBadBlobs(t *testing.T, log *logBook, failing *atomic.Bool) *storetest.Harness {
-	files := errorfs.Wrap(vfs.NewMem(), errorfs.InjectorFunc(func(op errorfs.Op) error {
+func withBadBlobs(t *testing.T, files vfs.FS, log *logBook, failing *atomic.Bool) *storetest.Harness {
+	files = errorfs.Wrap(files, errorfs.InjectorFunc(func(op errorfs.Op) error {
 		if failing.Load() && op.Kind == errorfs.OpFileReadAt && strings.HasSuffix(op.Path, ".blob") {
 			return errorfs.ErrInjected
 		}
@@ -41,7 +41,7 @@ func withBadBlobs(t *testing.T, log *logBook, failing *atomic.Bool) *storetest.H
 
 func TestAQueueThatCannotReadItsOldestRefusesPublishesUntilItCan(t *testing.T) {
 	var failing atomic.Bool
-	h := withBadBlobs(t, new(logBook), &failing)
+	h := withBadBlobs(t, vfs.NewMem(), new(logBook), &failing)
 	h.Put(durable.Settings{Name: "d", MaxBytes: 1500, DropOldest: true})
 	h.Publish("d", noise(1, 1000))
 	h.Reopen() // which moves the message to a blob file
@@ -66,13 +66,19 @@ func TestAQueueThatCannotReadItsOldestRefusesPublishesUntilItCan(t *testing.T) {
 func TestADeadLetterThatCannotBeReadStaysInItsQueue(t *testing.T) {
 	var failing atomic.Bool
 	var log logBook
-	h := withBadBlobs(t, &log, &failing)
-	h.Put(durable.Settings{Name: "d", MaxFailures: 1})
-	large := noise(0, 16<<20) // too large for the cache to keep
-	h.Publish("d", large)
+	files := vfs.NewMem()
+	h := withBadBlobs(t, files, &log, &failing)
+	h.Put(durable.Settings{Name: "filler"})
+	h.Publish("filler", noise(0, 5<<20))
 	h.Reopen()
+	h.Put(durable.Settings{Name: "d", MaxFailures: 1})
+	payload := noise(1, 1000)
+	h.Publish("d", payload)
 	r := h.Attach("d", "", 0)
 	sequence := r.Read().Sequence
+	// Reclaiming space moves the held message from memory to a blob file, past the cache.
+	h.Must(h.Store.Delete(h.Ctx, "filler"))
+	eventually(h, "the space is free", func() bool { return fileBytes(files, ".blob") < 1<<20 })
 
 	failing.Store(true)
 	r.Nack([]uint64{sequence}, 0)
@@ -82,9 +88,7 @@ func TestADeadLetterThatCannotBeReadStaysInItsQueue(t *testing.T) {
 
 	failing.Store(false)
 	r.Nack([]uint64{r.Read().Sequence}, 0)
-	if got := h.Attach("d.dead", "", 0).Read(); string(got.Message.Payload) != large {
-		t.Fatal("the dead letter has another payload")
-	}
+	h.Attach("d.dead", "", 0).Want(payload)
 }
 
 func TestADamagedCountOfSharersCostsNoMessage(t *testing.T) {
