@@ -135,6 +135,22 @@ func TestAPlainChannelDoesNotWaitForTheDisk(t *testing.T) {
 	live.expect("message orders slow")
 }
 
+func TestAPlainMessageWaitsOnlyForDurableOnesBeforeIt(t *testing.T) {
+	k := newKeeper(t)
+	k.put(onOrders("billing"))
+	live := k.open().send(subscribe("orders", "chat")).expect("subscribe orders 1", "subscribe chat 2")
+	release := k.disk.hold(t)
+	stream := must(k.PublishStream(k.ctx))
+	k.sendBatch(stream, message("chat", "1"), message("", "refused"), message("chat", "2"), message("orders", "3"), message("chat", "4"))
+	live.expect("message chat 1", "message chat 2").expectNothing()
+
+	release()
+	if answer := must(stream.Recv()); !slices.Equal(answer.GetReceivers(), []int32{1, 0, 1, 1, 1}) {
+		t.Errorf("got %v", answer)
+	}
+	live.expect("message orders 3", "message chat 4").expectNothing()
+}
+
 func TestPipelinedBatchesAndPublishersShareASync(t *testing.T) {
 	k := newKeeper(t)
 	k.put(onOrders("billing"))

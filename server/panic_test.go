@@ -33,6 +33,8 @@ func (brittleStore) Close() error { return nil }
 
 type brittleCommit struct{ durable.Commit }
 
+func (brittleCommit) Unmatched() int { return 0 }
+
 func (brittleCommit) Wait(context.Context) error { panic("a broken store") }
 
 func TestAPanicFailsOnlyItsCall(t *testing.T) {

@@ -55,3 +55,13 @@ func (o *Outcomes) Outcome(i int) (stored int, err error) {
 	}
 	return int(o.stored[i]), err
 }
+
+// Unmatched implements [Commit].
+func (o *Outcomes) Unmatched() int {
+	for i := range o.stored {
+		if stored, err := o.Outcome(i); stored > 0 || err != nil {
+			return i
+		}
+	}
+	return len(o.stored)
+}

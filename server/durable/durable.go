@@ -55,6 +55,10 @@ type Store interface {
 
 // A Commit is the result of one [Store.Append].
 type Commit interface {
+	// Unmatched counts the messages before the first that matched a durable, which
+	// need not wait. It can be called at any time.
+	Unmatched() int
+
 	// Wait returns nil once every message that was not refused is on disk.
 	// After an error, their fate is unknown.
 	Wait(ctx context.Context) error

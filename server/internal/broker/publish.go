@@ -103,23 +103,44 @@ func ration(user *auth.User, batch *Batch) {
 	}
 }
 
-// deliver is the second step: once the store has the batch on disk, what it did not
-// refuse goes to the live subscribers here, and on its way to those on other nodes.
+// deliver is the second step: what was not refused goes to the live subscribers here,
+// and on its way to those on other nodes. From the first message that a durable
+// matched, that waits until the store has the batch on disk.
 func (b *Broker) deliver(ctx context.Context, source Source, batch *Batch) error {
+	if b.node != nil && source.lane == 0 {
+		source.lane = b.node.NewLane()
+	}
+	batch.Receivers = make([]int32, len(batch.Messages))
+	early := 0
 	if batch.commit != nil {
+		if early = batch.commit.Unmatched(); early > 0 {
+			if err := b.broadcast(ctx, source, batch, 0, early); err != nil {
+				return err
+			}
+		}
 		if err := awaitStore(ctx, batch); err != nil {
 			return err
 		}
 	}
+	if err := b.broadcast(ctx, source, batch, early, len(batch.Messages)); err != nil {
+		return err
+	}
+	if batch.Release != nil {
+		batch.Release()
+	}
+	return nil
+}
+
+// broadcast delivers the accepted messages whose indices are in [from, to).
+func (b *Broker) broadcast(ctx context.Context, source Source, batch *Batch, from, to int) error {
 	term, refusal := b.term()
 	if refusal != nil {
 		return refusal
 	}
-	if term != nil && source.lane == 0 {
-		source.lane = b.node.NewLane()
-	}
-	batch.Receivers = make([]int32, len(batch.Messages))
 	for start, end := range batch.accepted {
+		if start, end = max(start, from), min(end, to); start >= end {
+			continue
+		}
 		messages, receivers := batch.Messages[start:end], batch.Receivers[start:end]
 		var err error
 		if term == nil {
@@ -132,9 +153,6 @@ func (b *Broker) deliver(ctx context.Context, source Source, batch *Batch) error
 		if err != nil {
 			return err
 		}
-	}
-	if batch.Release != nil {
-		batch.Release()
 	}
 	return nil
 }
