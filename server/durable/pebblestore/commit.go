@@ -156,13 +156,23 @@ func (c *committer) seal(last bool) *group {
 		for _, q := range c.unsaved {
 			if q.unsaved = false; !q.deleted {
 				c.trim(q)
-				c.setRecord(q, headRecord, q.appendHead(c.record[:0]))
+				c.saveHead(q)
 			}
 		}
 		clear(c.unsaved)
 		c.unsaved, c.saveNow = c.unsaved[:0], false
 	}
 	return g
+}
+
+func (c *committer) saveHead(q *queue) {
+	c.setRecord(q, headRecord, q.appendHead(c.record[:0]))
+	if q.pending.count[delayed] > 0 {
+		c.setRecord(q, delaysRecord, q.appendDelays(c.record[:0]))
+	} else if q.delaysSaved {
+		_ = c.batch.Delete(key(recordSpace, q.id, delaysRecord), nil)
+	}
+	q.delaysSaved = q.pending.count[delayed] > 0
 }
 
 func (c *committer) takeChanges(q *queue, g *group) {

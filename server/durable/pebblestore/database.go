@@ -14,7 +14,7 @@ import (
 
 // FormatVersion is the version of the format that this package writes, and the
 // newest that it reads.
-const FormatVersion = 1
+const FormatVersion = 2
 
 // memtableBytes is just past the largest block that glibc's malloc keeps for reuse
 // by one thread. Below it, resident memory grows by a memtable for each thread.
@@ -64,24 +64,32 @@ func openDatabase(f *folder, logger *slog.Logger) (*pebble.DB, error) {
 	return db, nil
 }
 
-// checkVersion stamps a new database and refuses one that it cannot read.
+// checkVersion refuses a database that it cannot read, and stamps a new or older one.
 func checkVersion(db *pebble.DB) error {
+	switch version, err := readVersion(db); {
+	case err != nil || version == FormatVersion:
+		return err
+	case version > FormatVersion:
+		return fmt.Errorf("%w: it has format version %d, and this release reads up to version %d",
+			ErrNewerFormat, version, FormatVersion)
+	}
+	return db.Set([]byte(versionKey), []byte(strconv.Itoa(FormatVersion)), pebble.Sync)
+}
+
+// readVersion returns zero for a new database.
+func readVersion(db *pebble.DB) (int, error) {
 	value, closer, err := db.Get([]byte(versionKey))
 	if errors.Is(err, pebble.ErrNotFound) {
-		return db.Set([]byte(versionKey), []byte(strconv.Itoa(FormatVersion)), pebble.Sync)
+		return 0, nil
 	} else if err != nil {
-		return err
+		return 0, err
 	}
 	defer closer.Close()
 	version, err := strconv.Atoi(string(value))
 	if err != nil {
-		return fmt.Errorf("format version %.20q: %w", value, errDamaged)
+		return 0, fmt.Errorf("format version %.20q: %w", value, errDamaged)
 	}
-	if version > FormatVersion {
-		return fmt.Errorf("%w: it has format version %d, and this release reads up to version %d",
-			ErrNewerFormat, version, FormatVersion)
-	}
-	return nil
+	return version, nil
 }
 
 // loadQueues reads every durable's records, and none of its messages. It returns

@@ -1,6 +1,6 @@
 package pebblestore
 
-// This file is format version 1. A change to what it writes needs a new
+// This file is format version 2. A change to what it writes needs a new
 // FormatVersion, a new fixture, and a change to docs/storage.md.
 
 import (
@@ -29,6 +29,7 @@ const (
 	settingsRecord = iota + 1
 	tailRecord
 	headRecord
+	delaysRecord
 )
 
 func key(space byte, id, number uint64) []byte {
@@ -111,6 +112,20 @@ func (q *queue) appendHead(dst []byte) []byte {
 	return dst
 }
 
+// appendDelays saves how long each delayed message has yet to wait. Both times are
+// rounded up.
+func (q *queue) appendDelays(dst []byte) []byte {
+	dst = durable.AppendNumbers(dst, uint64(time.Now().UnixMilli()+1))
+	now, previous := q.store.now(), uint64(0)
+	for e := range q.pending.all() {
+		if e.state == delayed {
+			dst = durable.AppendNumbers(dst, e.sequence-previous, uint64(max(0, e.due-now).Milliseconds()+1))
+			previous = e.sequence
+		}
+	}
+	return dst
+}
+
 // decode applies one record to q, and reports whether it was well formed.
 func (q *queue) decode(kind uint64, value []byte) bool {
 	d := durable.Fields{Rest: value}
@@ -130,6 +145,8 @@ func (q *queue) decode(kind uint64, value []byte) bool {
 		q.synced = q.tail.sequence
 	case headRecord:
 		q.decodeHead(&d)
+	case delaysRecord:
+		q.decodeDelays(&d)
 	default:
 		return false
 	}
@@ -156,6 +173,25 @@ func (q *queue) decodeHead(d *durable.Fields) {
 		})
 	}
 	q.spared = q.pending.chunksBefore(q.trimmed.sequence)
+}
+
+// decodeDelays leaves in each due the time left, which [queue.resume] makes a deadline.
+func (q *queue) decodeDelays(d *durable.Fields) {
+	// A clock that was set back must not lengthen a delay.
+	passed := max(0, time.Since(time.UnixMilli(int64(d.Number()))))
+	q.delaysSaved = true
+	for sequence := uint64(0); len(d.Rest) > 0; {
+		sequence += d.Number()
+		e, left := q.pending.find(sequence), time.Duration(d.Number())*time.Millisecond
+		if e == nil {
+			d.Failed = true
+			return
+		}
+		if left > passed {
+			q.pending.move(e, delayed)
+			e.due = left - passed
+		}
+	}
 }
 
 func appendText(dst []byte, text string) []byte {

@@ -48,15 +48,33 @@ func TestWriteFixture(t *testing.T) {
 	r.Nack(r.Sequences("bad"), 0)
 	h.Must(r.Detach(true))
 	h.Append([]hub.Message{fixtureMessage})
+	h.Put(durable.Settings{Name: "delays"})
+	h.Publish("delays", "waiting", "due")
+	r = h.Attach("delays", "", 0)
+	r.Want("waiting", "due")
+	r.Nack(r.Sequences("waiting"), durable.LongestWait)
+	r.Nack(r.Sequences("due"), time.Second)
 	h.Reopen() // so that some is in tables, and the rest in the log
 	h.Publish("orders", "last")
 }
 
-// The fixture was written once and must never be regenerated: it stands for the
-// folders that users have.
 func TestAVersion1StoreOpens(t *testing.T) {
+	openFixture(t, "version1")
+}
+
+func TestAVersion2StoreOpens(t *testing.T) {
+	h := openFixture(t, "version2")
+	h.WantBacklog("delays", 2)
+	r := h.Attach("delays", "", 0)
+	r.Want("due#2")
+	r.WantNothing()
+}
+
+// openFixture checks what all fixtures have. Each was written once and must never be
+// regenerated: it stands for the folders that users have.
+func openFixture(t *testing.T, name string) *storetest.Harness {
 	dir := t.TempDir()
-	if err := os.CopyFS(dir, os.DirFS(filepath.Join("testdata", "version1"))); err != nil {
+	if err := os.CopyFS(dir, os.DirFS(filepath.Join("testdata", name))); err != nil {
 		t.Fatal(err)
 	}
 	h := onDisk(t, dir)
@@ -77,6 +95,7 @@ func TestAVersion1StoreOpens(t *testing.T) {
 	if latest.Want("last"); latest.Dropped != 3 {
 		t.Fatalf("told of %d dropped messages, want 3", latest.Dropped)
 	}
+	return h
 }
 
 type quietLogger struct{ pebble.Logger }
@@ -109,23 +128,32 @@ func keyOf(space byte, number uint64) []byte {
 }
 
 func TestANewerFormatIsRefusedByName(t *testing.T) {
-	files := tampered(t, []byte("version"), []byte("2"))
+	files := tampered(t, []byte("version"), []byte("3"))
 	h := inMemory(t, durable.Options{})
 	for range 2 { // the first refusal must not leave the folder locked
 		_, err := pebblestore.Open("/data", durable.Options{}, pebblestore.WithFS(files))
-		h.Refused(err, pebblestore.ErrNewerFormat, "/data", "version 2", "version 1")
+		h.Refused(err, pebblestore.ErrNewerFormat, "/data", "version 3", "version 2")
+	}
+}
+
+func TestAClockSetBackDoesNotLengthenADelay(t *testing.T) {
+	saved := uint64(time.Now().AddDate(1, 0, 0).UnixMilli())
+	r := onFS(t, tampered(t, keyOf('d', 4), durable.AppendNumbers(nil, saved, 1, 20))).Attach("d", "", 0)
+	if got := r.Read().Sequence + r.Read().Sequence; got != 1+2 {
+		t.Fatalf("the sequences add up to %d", got)
 	}
 }
 
 // FuzzStoredValues checks that whatever a key holds, the store gives messages or
 // an error, and neither panics nor hangs.
 func FuzzStoredValues(f *testing.F) {
-	keys := [][]byte{keyOf('d', 1), keyOf('d', 2), keyOf('d', 3), keyOf('m', 2)}
+	keys := [][]byte{keyOf('d', 1), keyOf('d', 2), keyOf('d', 3), keyOf('m', 2), keyOf('d', 4)}
 	f.Add(uint8(0), []byte("\x01d\x00\x00\x00\x00\x01\x01d\x00"))
 	f.Add(uint8(1), []byte{3, 4})
 	f.Add(uint8(2), []byte{2, 2, 1, 0, 0, 1, 1, 2, 1, 0, 0})
 	f.Add(uint8(2), []byte{2, 2, 1, 0, 0, 0, 1, 2, 1, 0, 0})
 	f.Add(uint8(3), slices.Concat(make([]byte, 11), []byte("\x02\x00\x01d\x011\x00\x01d\x012\x00")))
+	f.Add(uint8(4), []byte{1, 1, 1})
 	f.Fuzz(func(t *testing.T, which uint8, value []byte) {
 		files := tampered(t, keys[int(which)%len(keys)], value)
 		store, err := pebblestore.Open("/data", durable.Options{}, pebblestore.WithFS(files))

@@ -50,6 +50,8 @@ type queue struct {
 	spared  []sparedChunk // except for these, which had pending messages
 	unsaved bool
 
+	delaysSaved bool // there is a record of them on disk
+
 	// What the committer has yet to write.
 	group         *group // the last that the queue joined
 	settingsGroup *group // the one with its settings; nil if they came from disk
@@ -162,6 +164,15 @@ func (q *queue) deadline(wait time.Duration) time.Duration {
 		}
 	}
 	return due
+}
+
+// resume starts the clock of the delays that were read from disk.
+func (q *queue) resume() {
+	for e := range q.pending.all() {
+		if e.state == delayed {
+			e.due = q.deadline(e.due)
+		}
+	}
 }
 
 // expire readies the delayed messages that are due, and fails the held ones.

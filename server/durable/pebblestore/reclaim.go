@@ -60,7 +60,7 @@ func (c *committer) deleteChunks(q *queue, from, end uint64) {
 
 // erase deletes all of a durable.
 func (c *committer) erase(q *queue) {
-	for _, kind := range []uint64{settingsRecord, tailRecord, headRecord} {
+	for _, kind := range []uint64{settingsRecord, tailRecord, headRecord, delaysRecord} {
 		_ = c.batch.Delete(key(recordSpace, q.id, kind), nil)
 	}
 	c.deleteChunks(q, 1, q.tail.sequence)

@@ -165,6 +165,9 @@ func (s *Store) start() error {
 		s.lastID = max(s.lastID, q.id)
 	}
 	s.queues = queues
+	for _, q := range queues {
+		q.resume()
+	}
 	ctx, cancel := context.WithCancel(context.Background())
 	s.cancel = cancel
 	s.commits.lastBody = lastBody

@@ -28,6 +28,28 @@ var failureTests = []test{
 		}
 	}},
 
+	{name: "ANacksDelayOutlastsARestart", run: func(h *Harness) {
+		const brief = 300 * time.Millisecond
+		h.Put(durable.Settings{Name: "d"})
+		h.Publish("d", "1", "2")
+		r, start := h.Attach("d", "", 0), time.Now()
+		r.Want("1", "2")
+		r.Nack(r.Sequences("1"), time.Hour)
+		r.Nack(r.Sequences("2"), brief)
+		h.Must(r.Detach(true))
+		h.Reopen()
+		again := h.Attach("d", "", 0)
+		again.Handle("2#2")
+		if waited := time.Since(start); waited < brief {
+			h.Fatalf("waited %v, want %v", waited, brief)
+		}
+		again.WantNothing()
+		again.Ack(r.Sequences("1"))
+		h.Must(again.Detach(true))
+		h.Reopen()
+		h.WantBacklog("d", 0)
+	}},
+
 	{name: "AMessageMovesWholeAfterItsLastFailure", run: func(h *Harness) {
 		h.Put(durable.Settings{Name: "d", MaxFailures: 2})
 		own := hub.Header{Key: "traceparent", Value: "00"}
