@@ -7,6 +7,7 @@
 BUF                := .tools/buf@v1.75.0/buf
 GOLANGCI_LINT      := .tools/golangci-lint@v2.15.0/golangci-lint
 GRPCURL            := .tools/grpcurl@v1.9.4/grpcurl
+GOVULNCHECK        := .tools/govulncheck@v1.10.0/govulncheck
 NATS_SERVER        := .tools/nats-server@v2.15.3/nats-server
 PROTOC_GEN_GO      := .tools/protoc-gen-go@v1.36.12/protoc-gen-go
 PROTOC_GEN_GO_GRPC := .tools/protoc-gen-go-grpc@v1.6.2/protoc-gen-go-grpc
@@ -43,6 +44,10 @@ lint: $(BUF) $(GOLANGCI_LINT) ## Check the style of the contract and the Go code
 	$(BUF) format --diff --exit-code
 	$(GOLANGCI_LINT) run
 
+.PHONY: vulncheck
+vulncheck: $(GOVULNCHECK) ## Look for known vulnerabilities; ARGS are flags of govulncheck
+	$(GOVULNCHECK) $(ARGS) ./...
+
 .PHONY: generate
 generate: $(BUF) $(PROTOC_GEN_GO) $(PROTOC_GEN_GO_GRPC) ## Regenerate gen/ from proto/
 	$(GENERATE)
@@ -65,6 +70,8 @@ $(BUF):
 	$(call install,github.com/bufbuild/buf/cmd/buf)
 $(GOLANGCI_LINT):
 	$(call install,github.com/golangci/golangci-lint/v2/cmd/golangci-lint)
+$(GOVULNCHECK):
+	$(call install,golang.org/x/vuln/cmd/govulncheck)
 $(GRPCURL):
 	$(call install,github.com/fullstorydev/grpcurl/cmd/grpcurl)
 $(NATS_SERVER):
