@@ -107,13 +107,29 @@ func TestTooManyAlikePatternsAreRefusedByName(t *testing.T) {
 	}
 }
 
-func TestRemovedPatternsHoldNoMemory(t *testing.T) {
-	heap := func() int64 {
-		var stats runtime.MemStats
-		runtime.GC()
-		runtime.ReadMemStats(&stats)
-		return int64(stats.HeapAlloc)
+func heap() int64 {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc)
+}
+
+func TestWideClassesTakeLittleMemory(t *testing.T) {
+	const count = 100
+	for _, classes := range []int{1, 3, 4, match.MaxWildcards} {
+		var index match.Index[string]
+		before := heap()
+		fill(t, &index, "%d."+strings.Repeat("[\x01-\x7f]", classes), count)
+		if each := (heap() - before) / count; each > 16<<10 {
+			t.Errorf("a pattern of %d classes takes %d bytes", classes, each)
+		}
+		if got := index.Match("7."+strings.Repeat("a", classes), nil); len(got) != 1 {
+			t.Errorf("%d classes: %q match", classes, got)
+		}
 	}
+}
+
+func TestRemovedPatternsHoldNoMemory(t *testing.T) {
 	const count = 20_000
 	for _, format := range []string{"user.%d.*", "*.user%d", "*%d*"} {
 		var index match.Index[string]

@@ -2,14 +2,18 @@ package match
 
 import "github.com/gobwas/glob"
 
+// maxGlobBytes is the longest translation that is compiled. The library keeps a map entry
+// for each member of a class, so 64 wide classes, in 320 bytes, would take 170 KiB.
+const maxGlobBytes = 1024
+
 // A middle is a pattern from its first wildcard or class to its last.
 type middle struct {
-	glob       *glob.Pattern
-	pieces     []piece // the same, cut at its stars
-	needs      byteSet // its literal bytes
-	size       int     // of its source
-	shortest   int     // the least that it matches
-	backtracks bool    // a class or a question mark follows a star
+	glob       *glob.Pattern // nil past maxGlobBytes
+	pieces     []piece       // the same, cut at its stars
+	needs      byteSet       // its literal bytes
+	size       int           // of its source
+	shortest   int           // the least that it matches
+	backtracks bool          // a class or a question mark follows a star
 }
 
 // onlyEmpty is the middle of every pattern that has no wildcard.
@@ -69,10 +73,13 @@ func (d *draft) finish(size int) (*middle, error) {
 	case "*":
 		return nil, nil
 	}
-	compiled, err := glob.Compile(string(d.translated))
-	m := &middle{glob: compiled, pieces: append(d.closed, d.open), needs: d.needs, size: size, backtracks: d.backtracks}
+	m := &middle{pieces: append(d.closed, d.open), needs: d.needs, size: size, backtracks: d.backtracks}
 	for _, p := range m.pieces {
 		m.shortest += p.length
+	}
+	var err error
+	if len(d.translated) <= maxGlobBytes {
+		m.glob, err = glob.Compile(string(d.translated))
 	}
 	return m, err
 }

@@ -18,8 +18,7 @@ import (
 	"strings"
 )
 
-// MaxWildcards is the most wildcards and classes that a pattern may hold. It
-// bounds the memory of its glob.
+// MaxWildcards is the most wildcards and classes that a pattern may hold.
 const MaxWildcards = 64
 
 // ErrTooComplex is wrapped by the error for a pattern past [MaxWildcards].

@@ -10,7 +10,7 @@ type subject struct {
 	channel   string
 	bytes     byteSet // zero until it is needed
 	globbed   int
-	positions *positions // nil until the allowance has run out
+	positions *positions // nil until the first scan
 }
 
 // has reports whether the channel may hold all of the bytes.
@@ -30,7 +30,7 @@ func (s *subject) matches(m *middle, start, end int) bool {
 		return false
 	}
 	if s.positions == nil {
-		if s.globbed += m.globWork(length); s.globbed <= globAllowance {
+		if s.globbed += m.globWork(length); s.globbed <= globAllowance && m.glob != nil {
 			return m.glob.Match(widen(s.channel[start:end]))
 		}
 		s.positions = positionsOf(s.channel)
