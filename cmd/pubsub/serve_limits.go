@@ -50,9 +50,11 @@ func limitDefaults() kong.Vars {
 	}
 }
 
+// clientItems is the most that the Go client puts in a request. A test holds it to that.
+const clientItems = 8192
+
 // Validate is called by kong.
 func (f *limitFlags) Validate() error {
-	const clientItems = 8192
 	if f.MaxRequestItems < clientItems {
 		return fmt.Errorf("--max-request-items is %d, but this command and the Go client send up to %d", f.MaxRequestItems, clientItems)
 	}
