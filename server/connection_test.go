@@ -6,6 +6,7 @@ import (
 	"net"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"google.golang.org/grpc"
@@ -13,7 +14,9 @@ import (
 	"google.golang.org/grpc/health/grpc_health_v1"
 	reflectionv1 "google.golang.org/grpc/reflection/grpc_reflection_v1"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
+	pubsubv1 "github.com/pubsub/pubsub/gen/pubsub/v1"
 	"github.com/pubsub/pubsub/server"
 	"github.com/pubsub/pubsub/server/servertest"
 )
@@ -154,4 +157,31 @@ func TestEndedStreamsThatAreReadOrCancelledCostNothing(t *testing.T) {
 		}
 		bystander.expectNothing()
 	}, tightBuffer)
+}
+
+func TestLimitOfAGreeting(t *testing.T) {
+	simulate(t, func(t *testing.T, s *servertest.Server) {
+		conn, start := must(s.Dial(t.Context(), "")), time.Now()
+		defer conn.Close()
+		if _, _ = io.Copy(io.Discard, conn); time.Since(start) != 10*time.Second {
+			t.Errorf("closed after %v", time.Since(start))
+		}
+	})
+}
+
+func TestLimitOfMetadata(t *testing.T) {
+	simulate(t, func(t *testing.T, s *servertest.Server) {
+		// HTTP/2 counts 32 bytes for each field, beside its name and value.
+		const method = pubsubv1.PubSub_Subscribe_FullMethodName
+		standard := len(":method"+"POST"+":scheme"+"http"+":authority"+"localhost"+":path"+method+"content-type"+"application/grpc") + 5*32
+		p, asker := connectRaw(t, s), connect(t, s)
+		for channel, size := range map[string]int{"at": 64 << 10, "past": 64<<10 + 1} {
+			request := must(proto.Marshal(subscribe(channel)))
+			_ = p.Send(must(p.Call(method, "k", filler(size-standard-len("k")-32))), framed(len(request), request))
+		}
+		synctest.Wait()
+		if at, past := asker.subscribers("at"), asker.subscribers("past"); at != 1 || past != 0 {
+			t.Errorf("%d at the limit, and %d past it", at, past)
+		}
+	})
 }

@@ -68,6 +68,7 @@ func TestLimitOfAQueueHoldsWhateverADurableAsks(t *testing.T) {
 func TestLimitsOfAConsumersRequests(t *testing.T) {
 	k := newKeeper(t)
 	k.attach(&pubsubv1.Attach{Durable: onOrders("billing"), Consumer: filler(1024)}).send(acking(make([]uint64, 1<<16)...)).detach()
+	k.attach(byName("billing")).send(acking(make([]uint64, 1<<16+1)...)).end().is(codes.InvalidArgument, tooLarge, "65536")
 	k.attach(byName("billing")).send(nacking(nil, make([]uint64, 1<<16)...)).detach()
 	k.attach(byName("billing")).send(nacking(nil, make([]uint64, 1<<16+1)...)).end().is(codes.InvalidArgument, tooLarge, "65536")
 }

@@ -265,12 +265,20 @@ func TestADefaultClientCanReadEveryResponse(t *testing.T) {
 	})
 }
 
+func TestTheMostItemsThatMayBeAllowedCanAllBeAnswered(t *testing.T) {
+	simulate(t, func(t *testing.T, s *servertest.Server) {
+		if failures := connect(t, s).batch(slices.Repeat([]*pubsubv1.PublishRequest{{}}, 1<<17)...).GetFailures(); len(failures) != 1<<17 {
+			t.Errorf("%d failures", len(failures))
+		}
+	}, func(c *server.Config) { c.MaxRequestItems = 1 << 17 })
+}
+
 func TestSettingsThatCannotWorkAreRefused(t *testing.T) {
 	for cause, change := range map[string]func(*server.Config){
 		"logger":               func(c *server.Config) { c.Logger = nil },
 		"payload":              func(c *server.Config) { c.MaxPayloadBytes = 0 },
 		"streams":              func(c *server.Config) { c.MaxStreams = -1 },
-		"items":                func(c *server.Config) { c.MaxRequestItems = 1 << 20 },
+		"items":                func(c *server.Config) { c.MaxRequestItems = 1<<17 + 1 },
 		"slow grace":           func(c *server.Config) { c.SlowGrace = -time.Second },
 		"heartbeat":            func(c *server.Config) { c.Heartbeat = 0 },
 		"clients read at most": func(c *server.Config) { c.MaxPayloadBytes, c.MaxRequestBytes = 4<<20, 8<<20 },

@@ -56,6 +56,9 @@ func TestAStrangersLengthsAreSmall(t *testing.T) {
 		p.send(input)
 		p.expectEnd("-ERR Protocol error: " + problem)
 	}
+	p := f.connect()
+	p.send(command("ECHO", strings.Repeat("x", 16<<10)) + command(strings.Fields("publish 2 3 4 5 6 7 8 9 10")...))
+	p.expect("-NOAUTH…", "-ERR wrong number of arguments…")
 }
 
 func TestAStrangerHasTenSeconds(t *testing.T) {

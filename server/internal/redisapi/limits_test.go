@@ -10,7 +10,10 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/pubsub/pubsub/client"
 	"github.com/pubsub/pubsub/server"
+	"github.com/pubsub/pubsub/server/durable"
+	"github.com/pubsub/pubsub/server/durable/pebblestore"
 )
 
 func TestLimitOfAName(t *testing.T) {
@@ -49,6 +52,121 @@ func TestLimitOfACommandsNames(t *testing.T) {
 	p.do("pubsub numsub"+strings.Repeat(" a", 20), "[a :0 …")
 	p.send(command(append([]string{"pubsub", "numsub"}, slices.Repeat([]string{"a"}, 21)...)...))
 	p.expect("-ERR the command has 22 arguments; the limit is 20 names")
+}
+
+func TestLimitOfACommandsBytes(t *testing.T) {
+	p := listen(t).connect()
+	of := func(size int) string {
+		args := append([]string{"unknown"}, slices.Repeat([]string{strings.Repeat("x", 900_000)}, 5)...)
+		args[1] = args[1][len(command(args...))-size:]
+		return command(args...)
+	}
+	p.send(of(4<<20) + of(4<<20+1))
+	p.expect("-ERR unknown command…", "-ERR the command is longer than the limit of 4194304 bytes")
+
+	text := strings.Repeat("x", 64<<10-len("echo \r\n"))
+	p.do("echo "+text, text)
+}
+
+func TestLimitOfAQueue(t *testing.T) {
+	start := func(limit int64) (*client.Client, *peer) {
+		f := listen(t, func(c *server.Config) {
+			c.MaxQueueBytes = limit
+			c.OpenStore = func(options durable.Options) (durable.Store, error) { return pebblestore.InMemory(options), nil }
+		})
+		return f.Client(), f.connect()
+	}
+	billing := client.Durable{Name: "billing", Channels: []string{"orders"}}
+	c, p := start(1 << 20)
+	must(c.PutDurable(t.Context(), billing))
+	p.do("publish orders teapot", ":0")
+	size := must(c.PutDurable(t.Context(), billing)).BacklogBytes
+
+	c, p = start(2 * size)
+	must(c.PutDurable(t.Context(), billing))
+	p.do("publish orders teapot;publish orders teapots;publish orders teapot;publish orders x", ":0", "-OOM …", ":0", "-OOM …")
+}
+
+// stalledOn returns a subscriber whose writer is stuck on a first message, so that all
+// later ones stay in its buffer.
+func stalledOn(f *fixture, channel string) *peer {
+	p := f.connect()
+	p.do("subscribe "+channel, "[subscribe "+channel+" :1]")
+	f.connect().do("publish "+channel+" first", ":1")
+	time.Sleep(time.Second)
+	return p
+}
+
+func TestLimitOfASubscribersBuffer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const size, count = 16 << 10, 16 // of 256 KiB
+		payload := strings.Repeat("x", size-len(command("message", "a", ""))-len("0000"))
+		f := inMemory(t, smallBuffers)
+		publisher := f.connect()
+		fill := func(last, receivers string) {
+			publisher.send(strings.Repeat(command("PUBLISH", "a", payload), count-1))
+			publisher.expect(slices.Repeat([]string{":1"}, count-1)...)
+			publisher.send(command("PUBLISH", "a", last))
+			publisher.expect(receivers)
+		}
+		at := stalledOn(f, "a")
+		fill(payload, ":1")
+		at.expect(slices.Repeat([]string{"[message a …"}, 1+count)...)
+		at.do("unsubscribe", "[unsubscribe a :0]")
+
+		past := stalledOn(f, "a")
+		fill(payload+"x", ":0")
+		past.expectEnd("[message a first]", "-ERR slow consumer: it fell behind by more than its buffer of 262144 bytes")
+	})
+}
+
+func TestLimitOfAllBuffers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		// Each message takes a buffer of just this size, and the first ones take one more together.
+		const size, count = 16 << 10, 63
+		payload := strings.Repeat("x", size-100)
+		f := inMemory(t, smallBuffers, func(c *server.Config) { c.BufferBytes, c.TotalBufferBytes = 1<<20, 1<<20 })
+		furthest, other, publisher := stalledOn(f, "far"), stalledOn(f, "near"), f.connect()
+		publish := func(channel string, times int) {
+			for range times {
+				publisher.send(command("PUBLISH", channel, payload))
+				publisher.expect(":1")
+			}
+		}
+		publish("far", 40)
+		publish("near", count-40)
+		publisher.do("pubsub numsub far near", "[far :1 near :1]")
+
+		publish("near", 1)
+		synctest.Wait()
+		publisher.do("pubsub numsub far near", "[far :0 near :1]")
+		furthest.expect("[message far first]")
+		if last := furthest.rest(); !strings.HasPrefix(last, "-ERR slow consumer") || !strings.Contains(last, "1048576") {
+			t.Errorf("it ended with %.200q", last)
+		}
+		other.expect(slices.Repeat([]string{"[message near …"}, 1+count-40+1)...)
+	})
+}
+
+func TestLimitOfAPublishersWaiting(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const count = 8000 // 8 seconds of reading
+		f := inMemory(t, smallBuffers)
+		subscriber, publisher := f.connect(), f.connect()
+		subscriber.do("subscribe a", "[subscribe a :1]")
+		var reading sync.WaitGroup
+		defer reading.Wait()
+		reading.Go(func() {
+			for strings.HasPrefix(subscriber.next(), "[message") {
+				time.Sleep(time.Millisecond)
+			}
+		})
+		start := time.Now()
+		publisher.send(numbered(count, "PUBLISH", "a"))
+		if publisher.expect(slices.Repeat([]string{":…"}, count)...); time.Since(start) != 5*time.Second {
+			t.Errorf("the publisher waited %v", time.Since(start))
+		}
+	})
 }
 
 // leastIntake leaves 64 MiB for unfinished commands.
