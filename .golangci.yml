@@ -32,7 +32,7 @@ linters:
     depguard:
       rules:
         leaves:
-          files: ["${base-path}/hub/match/*.go", "${base-path}/internal/bufpool/*.go", "${base-path}/server/internal/intake/*.go", "!$test"]
+          files: ["${base-path}/hub/match/*.go", "${base-path}/internal/bufpool/*.go", "${base-path}/internal/child/*.go", "${base-path}/server/internal/intake/*.go", "!$test"]
           list-mode: lax
           deny: &module
             - pkg: github.com/pubsub/pubsub
@@ -152,6 +152,7 @@ linters:
             - *bufpool
             - github.com/pubsub/pubsub/client
             - github.com/pubsub/pubsub/gen/
+            - github.com/pubsub/pubsub/internal/child
             - github.com/pubsub/pubsub/internal/testcert
   exclusions:
     presets:

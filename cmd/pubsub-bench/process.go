@@ -1,7 +1,7 @@
 package main
 
 import (
-	"bytes"
+	"crypto/rand"
 	"fmt"
 	"net"
 	"os"
@@ -10,32 +10,31 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/pubsub/pubsub/internal/child"
 )
 
 const loopback = "127.0.0.1"
 
 // freeAddress returns a loopback address on which nothing listens, and its port.
 func freeAddress() (address, port string, err error) {
-	listener, err := net.Listen("tcp", loopback+":0")
+	addresses, err := child.FreeAddresses(1)
 	if err != nil {
 		return "", "", err
 	}
-	defer listener.Close()
-	address = listener.Addr().String()
-	_, port, err = net.SplitHostPort(address)
-	return address, port, err
+	_, port, err = net.SplitHostPort(addresses[0])
+	return addresses[0], port, err
 }
 
 // command prepares a child that ends with the trial, keeps its files in the
 // trial's directory and takes none of the user's pubsub settings.
 func (t *trial) command(path string, arguments ...string) *exec.Cmd {
-	command := exec.CommandContext(t.ctx, path, arguments...)
+	command := child.Command(t.ctx, path, arguments...)
 	command.Dir = t.directory
 	command.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		return strings.HasPrefix(variable, "PUBSUB_") || strings.HasPrefix(variable, "XDG_")
 	})
 	command.Env = append(command.Env, "HOME="+t.directory)
-	command.SysProcAttr = dieWithParent()
 	return command
 }
 
@@ -74,17 +73,13 @@ func (t *trial) serveCommand(command *exec.Cmd, address string) error {
 
 // supervise starts a command whose exit fails the trial, with its last output as the reason.
 func (t *trial) supervise(command *exec.Cmd) error {
-	var output tail
-	command.Stderr = &output
-	if command.Stdout == nil {
-		command.Stdout = &output
-	}
-	if err := command.Start(); err != nil {
+	process, err := child.Start(command, filepath.Join(t.directory, rand.Text()+".log"))
+	if err != nil {
 		return err
 	}
 	t.spawn(func() error {
-		_ = command.Wait() // ProcessState describes the exit
-		return fmt.Errorf("%s ended (%s): %s", filepath.Base(command.Path), command.ProcessState, bytes.TrimSpace(output))
+		state, output := process.Wait(), process.Log()
+		return fmt.Errorf("%s ended (%s): %s", filepath.Base(command.Path), state, strings.TrimSpace(output[max(0, len(output)-2048):]))
 	})
 	return nil
 }
@@ -100,13 +95,4 @@ func (t *trial) poll(what string, ready func() bool) error {
 		}
 	}
 	return nil
-}
-
-// tail keeps the end of what is written to it.
-type tail []byte
-
-func (t *tail) Write(p []byte) (int, error) {
-	*t = append(*t, p...)
-	*t = (*t)[max(0, len(*t)-2048):]
-	return len(p), nil
 }

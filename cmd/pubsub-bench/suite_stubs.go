@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"strconv"
 	"time"
+
+	"github.com/pubsub/pubsub/internal/child"
 )
 
 func init() {
@@ -128,7 +130,7 @@ func (r *runningScript) measure(f *flow, p pace) (sample, error) {
 	var first int64
 	taken, err := f.measure(func(s *source, d time.Duration) (err error) {
 		first = s.sent // the last call is the timed one
-		if before, err = cpuTime(r.process.Pid); err != nil {
+		if before, err = child.CPUTime(r.process.Pid); err != nil {
 			return err
 		}
 		return p(s, d)
@@ -136,7 +138,7 @@ func (r *runningScript) measure(f *flow, p pace) (sample, error) {
 	if err != nil {
 		return nil, err
 	}
-	after, err := cpuTime(r.process.Pid)
+	after, err := child.CPUTime(r.process.Pid)
 	taken[clientCPU] = float64(after-before) / float64(f.sources[0].sent-first)
 	return taken, err
 }

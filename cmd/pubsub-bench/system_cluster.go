@@ -10,6 +10,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/pubsub/pubsub/internal/child"
 )
 
 // natsCluster has its publisher on the first server, and its subscribers on the second.
@@ -45,12 +47,11 @@ func pubsubCluster(nodes, natsServers int, listed []string) server {
 
 // startNATS starts servers that are routed to each other, and returns their addresses.
 func startNATS(t *trial, servers int, jetStream bool) (addresses []string, err error) {
-	routes := make([]string, servers)
-	for i := range routes {
-		address, _, err := freeAddress()
-		if err != nil {
-			return nil, err
-		}
+	routes, err := child.FreeAddresses(servers)
+	if err != nil {
+		return nil, err
+	}
+	for i, address := range routes {
 		routes[i] = "nats://" + address
 	}
 	for i, route := range routes {

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/pubsub/pubsub/internal/child"
 )
 
 // A trial is one measurement of one system, on servers started for it alone.
@@ -125,11 +127,11 @@ type usage struct {
 
 func (t *trial) usage() (total usage, err error) {
 	for _, server := range t.servers {
-		cpu, err := cpuTime(server.Pid)
+		cpu, err := child.CPUTime(server.Pid)
 		if err != nil {
 			return usage{}, err
 		}
-		resident, peak, err := memory(server.Pid)
+		resident, peak, err := child.Memory(server.Pid)
 		if err != nil {
 			return usage{}, err
 		}
@@ -137,6 +139,6 @@ func (t *trial) usage() (total usage, err error) {
 		total.residentBytes += resident
 		total.peakBytes += peak
 	}
-	total.ownCPU, err = cpuTime(os.Getpid())
+	total.ownCPU, err = child.CPUTime(os.Getpid())
 	return total, err
 }

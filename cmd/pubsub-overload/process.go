@@ -9,30 +9,23 @@ import (
 	"io"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"sync"
-	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
+	"github.com/pubsub/pubsub/internal/child"
 )
 
 const pollEvery = 20 * time.Millisecond
 
-var (
-	servingLine = regexp.MustCompile(`msg=serving protocol=(\w+) address=(\S+)\n`)
-	fatalLine   = regexp.MustCompile(`(?m)^(panic:|fatal error:|pubsub: error:|.*level=ERROR).*`)
-)
+var fatalLine = regexp.MustCompile(`(?m)^(panic:|fatal error:|pubsub: error:|.*level=ERROR).*`)
 
 // A process is a running server.
 type process struct {
-	command   *exec.Cmd
-	log       string
+	*child.Process
 	addresses map[string]string // by protocol
-	exited    chan struct{}
 }
 
 // withServer runs work against a new server. If the server passes a cap it is killed;
@@ -43,11 +36,6 @@ func withServer(ctx context.Context, o *options, work func(context.Context, *pro
 		return err
 	}
 	defer os.RemoveAll(directory)
-	log, err := os.Create(filepath.Join(directory, "log"))
-	if err != nil {
-		return err
-	}
-	defer log.Close()
 
 	var watchers sync.WaitGroup
 	defer watchers.Wait()
@@ -57,19 +45,15 @@ func withServer(ctx context.Context, o *options, work func(context.Context, *pro
 	defer kill(nil)
 
 	const anyPort = "127.0.0.1:0"
-	p := &process{log: log.Name(), addresses: map[string]string{}, exited: make(chan struct{})}
-	p.command = exec.CommandContext(ctx, o.Server, "serve", "--data-dir", filepath.Join(directory, "data"),
-		"--listen", anyPort, "--redis-listen", anyPort, "--http-listen", anyPort)
-	p.command.Env = []string{} // none of the user's PUBSUB_ or collector settings
-	p.command.Stderr = log
-	p.command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	if err := p.command.Start(); err != nil {
+	started, err := child.Start(child.Command(ctx, o.Server, "serve", "--data-dir", filepath.Join(directory, "data"),
+		"--listen", anyPort, "--redis-listen", anyPort, "--http-listen", anyPort), filepath.Join(directory, "log"))
+	if err != nil {
 		return err
 	}
+	p := &process{Process: started}
 	watchers.Go(func() {
-		defer close(p.exited)
-		if err := p.command.Wait(); err != nil {
-			kill(fmt.Errorf("the server ended with %w: %.300s", err, fatalLine.FindString(p.logged())))
+		if state := p.Wait(); !state.Success() {
+			kill(fmt.Errorf("the server ended with %s: %.300s", state, fatalLine.FindString(p.Log())))
 		}
 	})
 	watchers.Go(func() {
@@ -78,7 +62,7 @@ func withServer(ctx context.Context, o *options, work func(context.Context, *pro
 		}
 	})
 
-	if err = poll(ctx, p.listening); err == nil {
+	if p.addresses, err = p.Addresses(ctx, 3); err == nil {
 		err = work(ctx, p)
 	}
 	if err != nil {
@@ -107,18 +91,6 @@ func poll(ctx context.Context, done func() bool) error {
 	return context.Cause(ctx)
 }
 
-func (p *process) logged() string {
-	log, _ := os.ReadFile(p.log) // withServer holds it open
-	return string(log)
-}
-
-func (p *process) listening() bool {
-	for _, line := range servingLine.FindAllStringSubmatch(p.logged(), -1) {
-		p.addresses[line[1]] = line[2]
-	}
-	return len(p.addresses) == 3
-}
-
 // numberAfter reads the number that follows label in text.
 func numberAfter(text []byte, label string) (number float64, err error) {
 	_, rest, _ := strings.Cut(string(text), "\n"+label)
@@ -131,16 +103,14 @@ func numberAfter(text []byte, label string) (number float64, err error) {
 // peak is the most resident memory so far. It is zero once the server has exited,
 // which withServer reports.
 func (p *process) peak() size {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.command.Process.Pid))
-	kibibytes, _ := numberAfter(status, "VmHWM:")
-	return size(kibibytes * kib)
+	_, peak, _ := child.Memory(p.Pid())
+	return size(peak)
 }
 
 // cpu is the processor time so far, or likewise zero.
 func (p *process) cpu() span {
-	var spent unix.Timespec
-	_ = unix.ClockGettime(^int32(p.command.Process.Pid)<<3|2, &spent) // see clock_getcpuclockid(3)
-	return span(spent.Nano())
+	spent, _ := child.CPUTime(p.Pid())
+	return span(spent)
 }
 
 // metrics returns the values of some of the server's metrics.
@@ -161,12 +131,4 @@ func (p *process) metrics(ctx context.Context, names ...string) (values []float6
 		values, err = append(values, value), errors.Join(err, missing)
 	}
 	return values, err
-}
-
-// terminate returns how long the server took to obey SIGTERM.
-func (p *process) terminate() (span, error) {
-	start := time.Now()
-	err := p.command.Process.Signal(syscall.SIGTERM)
-	<-p.exited
-	return since(start), err
 }

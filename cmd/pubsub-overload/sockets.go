@@ -43,7 +43,7 @@ func exhaustDescriptors(ctx context.Context, t trial) error {
 	if _, err := pubsubv1.NewDurablesClient(conn).PutDurable(ctx, &pubsubv1.PutDurableRequest{Durable: durable}); err != nil {
 		return err
 	}
-	if err := unix.Prlimit(t.command.Process.Pid, unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: limit, Max: limit}, nil); err != nil {
+	if err := unix.Prlimit(t.Pid(), unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: limit, Max: limit}, nil); err != nil {
 		return err
 	}
 	crowded, leave := context.WithCancel(ctx)

@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"syscall"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -97,9 +98,10 @@ func (t trial) thenIdle(ctx context.Context, load func(context.Context) error) e
 		}
 	}
 	pause(ctx, 5*pollEvery) // for the server to accept them
-	took, err := t.terminate()
-	atMost(t.report, "shutdown", took, longestWait)
-	return err
+	start := time.Now()
+	t.Stop(ctx, syscall.SIGTERM) // withServer reports a failure
+	atMost(t.report, "shutdown", since(start), longestWait)
+	return nil
 }
 
 // startBystander starts a client that, round after round, subscribes to a pattern,

@@ -26,7 +26,7 @@ func untilClosed(ctx context.Context, t trial, count int, client func(context.Co
 		clients.Go(func() error { return client(ctx) })
 	}
 	start := time.Now()
-	err := poll(ctx, func() bool { return strings.Contains(t.logged(), "unhandled requests") })
+	err := poll(ctx, func() bool { return strings.Contains(t.Log(), "unhandled requests") })
 	atMost(t.report, "time until the first is closed", since(start), span(15*time.Second))
 	pause(ctx, 3*time.Second)
 	return err

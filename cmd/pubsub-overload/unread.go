@@ -41,7 +41,7 @@ func stallStreamAfterStream(ctx context.Context, t trial) error {
 			}
 		}
 	}
-	atLeast(t.report, "times that its connection was closed", strings.Count(t.logged(), "closed a connection"), 1)
+	atLeast(t.report, "times that its connection was closed", strings.Count(t.Log(), "closed a connection"), 1)
 	return nil
 }
 
@@ -112,7 +112,7 @@ func leaveRedisRepliesUnread(ctx context.Context, t trial) error {
 	for sent := size(0); sent < size(t.scaled(int(2*memoryBound))) && err == nil; sent += size(len(commands)) {
 		_, err = io.WriteString(conn, commands)
 	}
-	atLeast(t.report, "times that it was cut", strings.Count(t.logged(), "REASON_SLOW_CONSUMER"), 1)
+	atLeast(t.report, "times that it was cut", strings.Count(t.Log(), "REASON_SLOW_CONSUMER"), 1)
 	return nil
 }
 
@@ -129,6 +129,6 @@ func leaveAnswersUnread(ctx context.Context, t trial) error {
 			_, _ = call.Header()
 		}
 	}
-	atLeast(t.report, "times that its connection was closed", strings.Count(t.logged(), "closed a connection"), 1)
+	atLeast(t.report, "times that its connection was closed", strings.Count(t.Log(), "closed a connection"), 1)
 	return nil
 }

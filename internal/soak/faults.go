@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/pubsub/pubsub/internal/child"
 	"github.com/pubsub/pubsub/internal/soak/history"
 )
 
@@ -133,9 +134,9 @@ func (r *round) harmServer(ctx context.Context, f *history.Fault, wait func()) e
 	case history.Kill:
 		return s.restartNode(ctx, f.Node, (*process).kill)
 	case history.FreezeNode:
-		s.nodes[f.Node].signal(freezeSignal)
+		s.nodes[f.Node].Signal(child.Freeze)
 		wait()
-		s.nodes[f.Node].signal(thawSignal)
+		s.nodes[f.Node].Signal(child.Thaw)
 		return nil
 	case history.LoseNATS:
 		s.nats[f.Node].kill()

@@ -6,11 +6,10 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	mathrand "math/rand/v2"
-	"net"
 	"os"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -18,11 +17,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/pubsub/pubsub/internal/child"
 	"github.com/pubsub/pubsub/internal/soak/history"
 )
 
 var (
-	servingLine  = regexp.MustCompile(`msg=serving protocol=(\w+) address=(\S+)`)
 	reloadedLine = regexp.MustCompile(`reloaded the users`)
 	alarmingLine = regexp.MustCompile(`(?m)^.*(level=ERROR|WARNING: DATA RACE).*`)
 	natsLine     = regexp.MustCompile(`Server is ready`)
@@ -45,6 +44,9 @@ func (s *servers) newProcess(name string, arguments ...string) *process {
 }
 
 func (s *servers) start(ctx context.Context) error {
+	if runtime.GOOS != "linux" {
+		return errors.New("the soak needs Linux")
+	}
 	s.memberToken, s.guestToken = rand.Text(), rand.Text()
 	if err := errors.Join(os.MkdirAll(s.data(""), 0o700), s.writeUsers(false)); err != nil {
 		return err
@@ -79,11 +81,13 @@ func (s *servers) startNode(ctx context.Context, i int) error {
 	if err := s.nodes[i].start(); err != nil {
 		return err
 	}
-	lines, err := s.nodes[i].await(ctx, servingLine, 2)
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	addresses, err := s.nodes[i].Addresses(ctx, 2)
 	if err != nil {
 		return err
 	}
-	s.addresses[i].Store(&map[string]string{lines[0][1]: lines[0][2], lines[1][1]: lines[1][2]})
+	s.addresses[i].Store(&addresses)
 	return nil
 }
 
@@ -104,7 +108,7 @@ func (s *servers) address(node int, protocol string) string {
 
 // startNATS starts one NATS server for each node, and returns their URLs.
 func (s *servers) startNATS(ctx context.Context) (string, error) {
-	addresses, err := freeAddresses(2 * s.Nodes)
+	addresses, err := child.FreeAddresses(2 * s.Nodes)
 	if err != nil {
 		return "", err
 	}
@@ -133,24 +137,7 @@ func (s *servers) startNATSServer(ctx context.Context, i int) error {
 	if err := s.nats[i].start(); err != nil {
 		return err
 	}
-	_, err := s.nats[i].await(ctx, natsLine, 1)
-	return err
-}
-
-// freeAddresses returns loopback addresses below the ports that the kernel hands out,
-// so that they are still free when a server comes back to them.
-func freeAddresses(count int) (addresses []string, err error) {
-	for range 100 * count {
-		var listener net.Listener
-		if listener, err = net.Listen("tcp", fmt.Sprint("127.0.0.1:", 20000+mathrand.IntN(12000))); err != nil {
-			continue
-		}
-		defer listener.Close()
-		if addresses = append(addresses, listener.Addr().String()); len(addresses) == count {
-			return addresses, nil
-		}
-	}
-	return nil, fmt.Errorf("finding free ports: %w", err)
+	return s.nats[i].await(ctx, natsLine, 1)
 }
 
 // writeUsers grants everything to both users, but for a guest's guarded channel if revoked.
@@ -171,9 +158,9 @@ func (s *servers) reloadUsers(ctx context.Context, revoked bool) error {
 		return err
 	}
 	for _, node := range s.nodes {
-		before := len(node.logged(reloadedLine))
-		node.signal(syscall.SIGHUP)
-		if _, err := node.await(ctx, reloadedLine, before+1); err != nil {
+		before := len(reloadedLine.FindAllString(node.Log(), -1))
+		node.Signal(syscall.SIGHUP)
+		if err := node.await(ctx, reloadedLine, before+1); err != nil {
 			return err
 		}
 	}
@@ -186,9 +173,9 @@ func (s *servers) close() {
 		p.kill()
 	}
 	for _, node := range s.nodes {
-		node.logStart = 0
-		for _, line := range node.logged(alarmingLine) {
-			s.incident("%s logged: %.300s", node.name, line[0])
+		log, _ := os.ReadFile(node.log) // of all its lives, if it has had any
+		for _, line := range alarmingLine.FindAll(log, -1) {
+			s.incident("%s logged: %.300s", node.name, line)
 		}
 	}
 	s.nodes, s.nats = nil, nil
