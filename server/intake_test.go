@@ -18,8 +18,10 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	pubsubv1 "github.com/pubsub/pubsub/gen/pubsub/v1"
+	"github.com/pubsub/pubsub/hub"
 	"github.com/pubsub/pubsub/internal/rawgrpc"
 	"github.com/pubsub/pubsub/server"
+	"github.com/pubsub/pubsub/server/durable"
 	"github.com/pubsub/pubsub/server/servertest"
 )
 
@@ -243,4 +245,38 @@ func TestPacedPublishersPastTheLimitOnlyWait(t *testing.T) {
 		}
 		publishing.Wait()
 	}, leastIntake)
+}
+
+// A stuckStore never finishes a write.
+type stuckStore struct{ durable.Store }
+
+type stuckCommit struct{ durable.Commit }
+
+func (stuckStore) Append([]hub.Message, []bool) durable.Commit { return stuckCommit{} }
+func (stuckStore) Close() error                                { return nil }
+
+func (stuckCommit) Unmatched() int { return 0 }
+
+func (stuckCommit) Wait(ctx context.Context) error {
+	<-ctx.Done()
+	return ctx.Err()
+}
+
+func TestBatchesThatWaitForTheDiskCountAsUnhandled(t *testing.T) {
+	simulate(t, func(t *testing.T, s *servertest.Server) {
+		batch := must(proto.Marshal(&pubsubv1.PublishStreamRequest{Messages: []*pubsubv1.PublishRequest{message("c", filler(mebibyte/2))}}))
+		p := connectRaw(t, s)
+		for range 11 {
+			stream := must(p.Call(pubsubv1.PubSub_PublishStream_FullMethodName))
+			for range 12 {
+				_ = p.Send(stream, framed(len(batch), batch))
+				synctest.Wait()
+			}
+		}
+		if time.Sleep(11 * time.Second); !p.closed.Load() {
+			t.Error("the connection is open")
+		}
+	}, leastIntake, func(c *server.Config) {
+		c.OpenStore = func(durable.Options) (durable.Store, error) { return stuckStore{}, nil }
+	})
 }

@@ -11,8 +11,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Freeze and Thaw are the signals that halt a process and let it go on.
-const Freeze, Thaw = syscall.SIGSTOP, syscall.SIGCONT
+// The signals that halt a process and let it go on.
+const (
+	Freeze = syscall.SIGSTOP
+	Thaw   = syscall.SIGCONT
+)
 
 func attributes() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}

@@ -11,7 +11,10 @@ import (
 var errNeedsLinux = errors.New("measuring a server's CPU time and memory needs Linux")
 
 // Freeze and Thaw do nothing here.
-const Freeze, Thaw syscall.Signal = 0, 0
+const (
+	Freeze syscall.Signal = 0
+	Thaw   syscall.Signal = 0
+)
 
 func attributes() *syscall.SysProcAttr { return nil }
 
