@@ -19,7 +19,7 @@ type consumeCommand struct {
 }
 
 func (consumeCommand) Help() string {
-	return "With --channel or --pattern, the durable is created if it is absent. A message is acknowledged once it is written out and, from a pipe, read."
+	return "With --channel or --pattern, the durable is created if it is absent. A message is acknowledged once it is synced to a file, read from a pipe, or else written out."
 }
 
 func (cmd *consumeCommand) Run(ctx context.Context) error {

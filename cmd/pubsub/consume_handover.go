@@ -25,19 +25,22 @@ const (
 var errUnread = errors.New("what was left unread in the pipe stays in the durable")
 
 // A handover prints a durable's messages, and tells when they are out of our hands: once
-// written and, where standard output is a pipe that can be watched, read.
+// written, and then synced to a file or read from a pipe that can be watched.
 type handover struct {
-	ctx     context.Context // ends at a signal
-	pipe    bool
-	written atomic.Int64 // bytes
-	lines   atomic.Int64 // that message has returned for
+	ctx        context.Context // ends at a signal
+	file, pipe bool
+	written    atomic.Int64 // bytes
+	lines      atomic.Int64 // that message has returned for
 
 	mu      sync.Mutex
 	printer *printer
 }
 
 func newHandover(ctx context.Context, f format) *handover {
-	h := &handover{ctx: ctx, pipe: isWatchablePipe(os.Stdout), printer: newPrinter(f)}
+	h := &handover{ctx: ctx, printer: newPrinter(f)}
+	if info, err := os.Stdout.Stat(); err == nil { // or else writing fails too
+		h.file, h.pipe = info.Mode().IsRegular(), canWatchPipes && info.Mode()&os.ModeNamedPipe != 0
+	}
 	h.printer.out.Reset(h)
 	return h
 }
@@ -76,11 +79,21 @@ func (h *handover) write() error {
 	return h.printer.flush()
 }
 
-// deliver writes what has been printed, and waits until it has left the pipe.
+// deliver hands over all that has been printed.
 func (h *handover) deliver() error {
-	if err := h.write(); err != nil || !h.pipe {
+	switch err := h.write(); {
+	case err != nil:
 		return err
+	case h.file:
+		return os.Stdout.Sync()
+	case h.pipe:
+		return h.awaitReader()
 	}
+	return nil
+}
+
+// awaitReader waits until what has been written so far has left the pipe.
+func (h *handover) awaitReader() error {
 	end, lastCall := h.written.Load(), time.Now().Add(signalGrace)
 	for pause, gone := firstLook, false; ; pause = min(pause+pause/4, lastLook) {
 		written := h.written.Load() // first, so that a write meanwhile cannot pass for a read

@@ -56,3 +56,24 @@ func TestWhatIsLeftInAPipeIsNotAcknowledged(t *testing.T) {
 		})
 	}
 }
+
+func TestWhatCannotBeSyncedToAFileIsNotAcknowledged(t *testing.T) {
+	// A file that takes its own content back, and fails to sync.
+	const path = "/proc/self/coredump_filter"
+	line := "0x" + string(must(os.ReadFile(path)))
+	sh := shellWithDurables(t)
+	sh.run("durables", "put", "jobs", "-c", "a").startsWith("jobs\t0\t")
+	sh.pipe(line, "publish", "a").prints("0\n")
+
+	for _, output := range []struct{ path, error, backlog string }{{path, "sync", "1"}, {t.TempDir() + "/log", "", "0"}} {
+		file := must(os.OpenFile(output.path, os.O_WRONLY|os.O_CREATE, 0o600))
+		defer file.Close()
+		cmd := sh.command("consume", "jobs", "-n", "1", "-o", "payload")
+		cmd.Stdout = file
+		got := sh.launch(cmd, bufio.NewReader(strings.NewReader("")), bufio.NewReader(must(cmd.StderrPipe()))).wait()
+		if (got.code == 0) != (output.error == "") || !strings.Contains(got.stderr, output.error) {
+			t.Errorf("to %s: exit %d, %q", output.path, got.code, got.stderr)
+		}
+		sh.run("durables", "list").startsWith("jobs\t" + output.backlog + "\t")
+	}
+}

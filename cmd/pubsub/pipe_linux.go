@@ -1,17 +1,13 @@
 package main
 
 import (
-	"io/fs"
 	"os"
 	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-func isWatchablePipe(f *os.File) bool {
-	info, err := f.Stat()
-	return err == nil && info.Mode()&fs.ModeNamedPipe != 0
-}
+const canWatchPipes = true
 
 func unreadBytes(pipe *os.File) (int64, error) {
 	count, err := unix.IoctlGetUint32(int(pipe.Fd()), unix.TIOCINQ)

@@ -9,7 +9,7 @@ import (
 )
 
 // Only Linux tells the writer of a pipe how much is unread.
-func isWatchablePipe(*os.File) bool { return false }
+const canWatchPipes = false
 
 func unreadBytes(*os.File) (int64, error)      { return 0, errors.ErrUnsupported }
 func awaitHangUp(*os.File, time.Duration) bool { return false }
