@@ -12,7 +12,7 @@ import (
 	"github.com/pubsub/pubsub/internal/natstest"
 )
 
-const leaseBucket = "pubsub-test-nodes"
+const leaseBucket, otherBucket = "pubsub-test-nodes-a", "pubsub-test-nodes-b"
 
 func unavailable(err error) bool {
 	refusal, ok := errors.AsType[*client.Error](err)
@@ -56,10 +56,10 @@ func TestANodeThatStopsCleanlyLeavesNoLeaseToWaitFor(t *testing.T) {
 	a.subscribe("weather", "")
 	eventually(t, "the lease is deleted", func() bool {
 		last := must(leases.GetLastMsgForSubject(a.ctx, "$KV."+leaseBucket+"."+*b.tap.id.Load()))
-		if last.Header.Get(jetstream.ExpectedLastSubjSeqHeader) != "" && last.Header.Get("KV-Operation") == "DEL" {
+		if last.Header.Get("KV-Operation") == "DEL" {
 			t.Fatal("the node was evicted")
 		}
-		return last.Header.Get("KV-Operation") == "DEL"
+		return last.Header.Get("KV-Operation") == "PURGE"
 	})
 }
 

@@ -32,7 +32,8 @@ const (
 	maxPacketBytes = 4000
 	// tick is how often a link with something outstanding asks after it.
 	tick = 100 * time.Millisecond
-	// maxSilentTicks is long enough for a dead node to have been removed.
+	// maxSilentTicks is long enough for a dead node to have been removed, while the
+	// network is removing any.
 	maxSilentTicks = 100
 )
 
@@ -46,6 +47,7 @@ var errSilent = errors.New("it keeps its lease, but cannot be reached from here"
 type link struct {
 	id        string // this node's
 	send      func(packet []byte) error
+	evicting  func() bool
 	maxPacket int
 	wake      chan struct{}
 
@@ -67,6 +69,7 @@ func newLink(id string, member Member, to string) *link {
 	return &link{
 		id:        id,
 		send:      func(packet []byte) error { return member.Send(to, packet) },
+		evicting:  member.Evicting,
 		maxPacket: min(member.MaxPacket(), maxPacketBytes),
 		wake:      make(chan struct{}, 1),
 	}
@@ -161,7 +164,7 @@ func (l *link) run(ctx context.Context) error {
 			if l.acked < awaited {
 				l.due, l.flags = true, l.flags|flagProbe
 			}
-			if silentTicks++; l.acked >= awaited || l.acked > acked {
+			if silentTicks++; l.acked >= awaited || l.acked > acked || !l.evicting() {
 				silentTicks = 0
 			}
 			l.due = l.due || l.unacked > 0

@@ -17,6 +17,9 @@ type Member interface {
 	// Leased reports whether the lease is unexpired by this node's clock. Nobody
 	// sees the member removed before that is false, except through Leave.
 	Leased() bool
+	// Evicting reports whether a member that died would now be removed promptly. The
+	// membership is lost if this stays false for long.
+	Evicting() bool
 	// Send copies a packet of at most MaxPacket bytes on its way to a member. It may
 	// be lost, but is not overtaken by a later one.
 	Send(to string, packet []byte) error

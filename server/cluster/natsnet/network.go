@@ -2,7 +2,7 @@
 //
 // A member has a connection of its own, which is never reconnected, and receives
 // packets on the subject pubsub.CLUSTER.node.ID. Its lease is a key in the JetStream
-// bucket pubsub-CLUSTER-nodes. No name of a client's goes into either.
+// buckets pubsub-CLUSTER-nodes-a and -b. No name of a client's goes into any of these.
 package natsnet
 
 import (
@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -35,7 +36,11 @@ const (
 type Network struct {
 	url, name string
 	options   []nats.Option
+	past      [buckets]past
+}
 
+// A past is what a node remembers of one bucket between memberships.
+type past struct {
 	// stale is the keys of this node's earlier memberships that it could not remove.
 	// Others would wait for them to run out.
 	stale []string
@@ -72,51 +77,49 @@ func (n *Network) Join(ctx context.Context, id string) (cluster.Member, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, joinTimeout)
 	defer cancel()
-	if m.bucket, err = n.openBucket(ctx, m.conn); err == nil {
-		n.removeStale(ctx, m.bucket)
-		n.stale = append(n.stale, id)
-		err = m.renew(ctx)
-	}
-	if err != nil {
+	if err := m.takeLease(ctx); err != nil {
 		m.conn.Close()
 		return nil, fmt.Errorf("taking a lease in JetStream: %w", err)
-	}
-	if m.revision <= n.revision {
-		// NATS has restarted. A node that has not noticed still trusts its lease.
-		m.notBefore = time.Now().Add(leaseTerm)
 	}
 	return m, nil
 }
 
-func (n *Network) openBucket(ctx context.Context, conn *nats.Conn) (jetstream.KeyValue, error) {
-	js, err := jetstream.New(conn)
-	if err != nil {
-		return nil, err
+func (m *member) takeLease(ctx context.Context) (err error) {
+	if m.js, err = jetstream.New(m.conn); err != nil {
+		return err
 	}
-	config := jetstream.KeyValueConfig{
-		Bucket:      "pubsub-" + n.name + "-nodes",
-		Description: "The leases of pubsub's nodes",
-		// A slow or full disk must not take the nodes down with it.
-		Storage: jetstream.MemoryStorage,
-		// A renewal outlives the next ones, so that a new watcher cannot miss a member.
-		History: 16,
-		// This only clears away what is long dead.
-		TTL:      time.Minute,
-		MaxBytes: 8 << 20,
-	}
-	bucket, err := js.KeyValue(ctx, config.Bucket)
-	if errors.Is(err, jetstream.ErrBucketNotFound) {
-		err = natsutil.WithReplicas(func(replicas int) (err error) {
-			config.Replicas = replicas
-			bucket, err = js.CreateKeyValue(ctx, config)
+	// Others wait for a member that is in any bucket, so first see that all of them work.
+	err = inEachBucket(func(i int) (err error) {
+		l := &m.leases[i]
+		l.id = m.id
+		if l.bucket, err = openBucket(ctx, m.js, "pubsub-"+m.network.name+bucketSuffixes[i]); err != nil {
 			return err
-		})
+		}
+		return m.network.past[i].removeStale(ctx, l.bucket)
+	})
+	if err != nil {
+		return err
 	}
-	return bucket, err
+	err = inEachBucket(func(i int) error {
+		m.network.past[i].stale = append(m.network.past[i].stale, m.id)
+		return m.leases[i].renew(ctx)
+	})
+	for i := range m.leases {
+		if m.leases[i].revision.Load() <= m.network.past[i].revision {
+			// NATS has restarted. A node that has not noticed still trusts its lease.
+			m.notBefore = time.Now().Add(leaseTerm)
+		}
+	}
+	return err
 }
 
-func (n *Network) removeStale(ctx context.Context, bucket jetstream.KeyValue) {
-	n.stale = slices.DeleteFunc(n.stale, func(id string) bool { return bucket.Delete(ctx, id) == nil })
+func (p *past) removeStale(ctx context.Context, bucket jetstream.KeyValue) error {
+	for ; len(p.stale) > 0; p.stale = p.stale[1:] {
+		if err := bucket.Purge(ctx, p.stale[0]); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (n *Network) subject(id string) string { return "pubsub." + n.name + ".node." + id }
@@ -130,7 +133,13 @@ type member struct {
 	failed  chan error
 	closed  chan struct{} // after conn is
 	tasks   sync.WaitGroup
-	lease
+	js      jetstream.JetStream
+
+	leases [buckets]lease
+	// notBefore is when the leases that a bucket has forgotten will have run out.
+	notBefore time.Time
+	blind     atomic.Bool // some bucket does not show this member's renewals
+	first     atomic.Bool // it has the lowest id
 
 	receiving sync.Mutex
 	left      bool
@@ -160,7 +169,15 @@ func (m *member) Run(ctx context.Context, events cluster.Events) error {
 	if err := inbox.SetPendingLimits(-1, -1); err != nil {
 		return err
 	}
-	return m.keep(ctx, events)
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	updates := make(chan update, 64)
+	for i := range buckets {
+		m.tasks.Go(func() { m.leases[i].keep(ctx) })
+		m.tasks.Go(func() { m.watch(ctx, i, updates) })
+	}
+	m.tasks.Go(func() { every(ctx, separateEvery, m.separateLeaders) })
+	return m.follow(ctx, events, updates)
 }
 
 func (m *member) Send(to string, packet []byte) error {
@@ -175,8 +192,11 @@ func (m *member) Leave() {
 	m.receiving.Unlock()
 	ctx, cancel := context.WithTimeout(context.Background(), leaveTimeout)
 	defer cancel()
-	m.network.removeStale(ctx, m.bucket)
-	m.network.revision = m.revision
+	// What is not removed now is on the next join.
+	_ = inEachBucket(func(i int) error {
+		m.network.past[i].revision = m.leases[i].revision.Load()
+		return m.network.past[i].removeStale(ctx, m.leases[i].bucket)
+	})
 	m.conn.Close()
 	close(m.closed)
 	m.tasks.Wait()
