@@ -3,6 +3,7 @@ package natstest
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"strings"
 	"testing"
@@ -30,20 +31,17 @@ type Servers struct {
 func Start(tb testing.TB, servers int, configure ...func(*server.Options)) *Servers {
 	tb.Helper()
 	s := &Servers{tb: tb, running: make([]*server.Server, servers)}
-	reserved := make([]net.Listener, servers)
+	reserved, clients := make([]net.Listener, servers), make([]net.Listener, servers)
 	var routes []string
 	for i := range reserved {
-		listener, err := new(net.ListenConfig).Listen(tb.Context(), "tcp", host+":0")
-		if err != nil {
-			tb.Fatal(err)
-		}
-		reserved[i], routes = listener, append(routes, "nats://"+listener.Addr().String())
+		reserved[i], clients[i] = reserve(tb), reserve(tb)
+		routes = append(routes, "nats://"+reserved[i].Addr().String())
 	}
 	// A name of its own keeps a cluster from joining another that has taken its port.
 	cluster := fmt.Sprint("test", port(reserved[0].Addr()))
 	for i, listener := range reserved {
 		options := &server.Options{
-			ServerName: fmt.Sprint("nats", i), Host: host, Port: server.RANDOM_PORT,
+			ServerName: fmt.Sprint("nats", i), Host: host, Port: port(clients[i].Addr()),
 			JetStream: true, StoreDir: tb.TempDir(), NoLog: true, NoSigs: true,
 		}
 		if servers > 1 {
@@ -61,11 +59,27 @@ func Start(tb testing.TB, servers int, configure ...func(*server.Options)) *Serv
 		}
 	})
 	for i, listener := range reserved {
-		_ = listener.Close()
+		_, _ = listener.Close(), clients[i].Close()
 		s.Restart(i)
 	}
 	s.Wait()
 	return s
+}
+
+// reserve holds a free port below those that the system hands out, so that no other
+// socket is given it before its server starts, or while that is stopped.
+func reserve(tb testing.TB) (listener net.Listener) {
+	tb.Helper()
+	const lowest, highest = 10_000, 32_000
+	var err error
+	for range 100 {
+		address := fmt.Sprintf("%s:%d", host, lowest+rand.N(highest-lowest))
+		if listener, err = new(net.ListenConfig).Listen(tb.Context(), "tcp", address); err == nil {
+			return listener
+		}
+	}
+	tb.Fatal(err)
+	return nil
 }
 
 func port(address net.Addr) int {
@@ -127,7 +141,6 @@ func (s *Servers) Restart(i int) {
 	if !started.ReadyForConnections(patience) {
 		s.tb.Fatalf("NATS server %d did not start", i)
 	}
-	s.options[i].Port = port(started.Addr())
 }
 
 // Wait returns when the running servers, which must be a majority, have a
