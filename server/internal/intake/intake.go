@@ -60,11 +60,21 @@ func (b *Budget) crossed() {
 	switch over := b.total.Load() > b.limit; {
 	case over && b.room == nil:
 		b.room = make(chan struct{})
-		b.overdue = time.AfterFunc(b.patience, func() { b.evictDownTo(b.limit) })
+		b.overdue = time.AfterFunc(b.patience, b.expire)
 	case !over && b.room != nil:
 		close(b.room)
 		b.room = nil
 		b.overdue.Stop()
+	}
+}
+
+// expire runs again later if the total was back past the limit before crossed could see it below.
+func (b *Budget) expire() {
+	b.evictDownTo(b.limit)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.room != nil {
+		b.overdue.Reset(b.patience)
 	}
 }
 
