@@ -123,6 +123,14 @@ func TestLimitOfAlikePatternsOnTheServer(t *testing.T) {
 	})
 }
 
+func TestLimitOfNestedPatternsOnTheServer(t *testing.T) {
+	simulate(t, func(t *testing.T, s *servertest.Server) {
+		sub := connect(t, s).open().send(psubscribe("*a*", "*b*", "o*a*", "o*b*", "or*a*"))
+		sub.expect("psubscribe *a* 1", "psubscribe *b* 2", "psubscribe o*a* 3", "psubscribe o*b* 4")
+		sub.expectRejection(limitReached, "limit is 4")
+	}, func(c *server.Config) { c.MaxAlikePatterns = 2 })
+}
+
 func TestLimitOfARequestsBytes(t *testing.T) {
 	simulate(t, func(t *testing.T, s *servertest.Server) {
 		p := connect(t, s)

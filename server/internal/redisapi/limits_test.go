@@ -45,6 +45,7 @@ func TestLimitOfWildcards(t *testing.T) {
 func TestLimitOfAlikePatterns(t *testing.T) {
 	p := listen(t, func(c *server.Config) { c.MaxAlikePatterns = 2 }).connect()
 	p.do("psubscribe *a* *b* *c*", "[psubscribe *a* :1]", "[psubscribe *b* :2]", "-ERR too many similar patterns: the limit is 2 …")
+	p.do("psubscribe o*a* o*b* or*a*", "[psubscribe o*a* :3]", "[psubscribe o*b* :4]", "-ERR too many similar patterns: the limit is 4 …")
 }
 
 func TestLimitOfACommandsNames(t *testing.T) {
