@@ -32,7 +32,7 @@ linters:
     depguard:
       rules:
         leaves:
-          files: ["${base-path}/hub/match/*.go", "${base-path}/internal/bufpool/*.go", "${base-path}/internal/child/*.go", "${base-path}/server/internal/intake/*.go", "!$test"]
+          files: ["${base-path}/hub/match/*.go", "${base-path}/internal/bufpool/*.go", "${base-path}/internal/child/*.go", "${base-path}/internal/direct/*.go", "${base-path}/server/internal/intake/*.go", "!$test"]
           list-mode: lax
           deny: &module
             - pkg: github.com/pubsub/pubsub
@@ -102,6 +102,7 @@ linters:
             - *bufpool
             - github.com/pubsub/pubsub/gen/
             - github.com/pubsub/pubsub/hub$
+            - github.com/pubsub/pubsub/internal/direct
             - github.com/pubsub/pubsub/internal/wire
             - github.com/pubsub/pubsub/server/durable$
             - github.com/pubsub/pubsub/server/internal/broker
@@ -143,6 +144,7 @@ linters:
           allow:
             - *bufpool
             - github.com/pubsub/pubsub/gen/
+            - github.com/pubsub/pubsub/internal/direct
             - github.com/pubsub/pubsub/internal/wire
         bench:
           files: ["${base-path}/cmd/pubsub-bench/*.go", "!$test"]

@@ -7,16 +7,9 @@ import (
 	"fmt"
 	"net"
 	"strings"
-	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials"
-	"google.golang.org/grpc/credentials/insecure"
-	"google.golang.org/grpc/experimental"
-	"google.golang.org/grpc/keepalive"
-
-	"github.com/pubsub/pubsub/internal/wire"
 )
 
 // An Option changes how [New] sets up a client.
@@ -67,7 +60,7 @@ func WithToken(token string) Option {
 // WithTLS connects with TLS. A nil config trusts the system's authorities.
 func WithTLS(config *tls.Config) Option {
 	return func(s *settings) error {
-		s.dialOptions, s.hasTLS = append(s.dialOptions, grpc.WithTransportCredentials(credentials.NewTLS(config))), true
+		s.dialOptions, s.hasTLS = append(s.dialOptions, withSecurity(credentials.NewTLS(config))), true
 		return nil
 	}
 }
@@ -96,32 +89,5 @@ func WithDialer(dial func(ctx context.Context, addr string) (net.Conn, error)) O
 	return func(s *settings) error {
 		s.dialOptions = append(s.dialOptions, grpc.WithContextDialer(dial))
 		return nil
-	}
-}
-
-const (
-	// gRPC gives a window back a quarter at a time, and the server stops waiting
-	// for a reader that takes nothing for 0.5 s. A larger window would make
-	// readers that are merely slow look stalled.
-	streamWindow = 1 << 20
-	// This one holds no memory: gRPC gives it back as soon as bytes arrive.
-	connectionWindow = 16 << 20
-	socketBuffer     = 256 << 10
-)
-
-func transportOptions() []grpc.DialOption {
-	return []grpc.DialOption{
-		grpc.WithTransportCredentials(insecure.NewCredentials()),
-		grpc.WithDefaultCallOptions(grpc.ForceCodecV2(wire.Codec{})),
-		experimental.WithBufferPool(wire.Pool{}),
-		grpc.WithStaticStreamWindowSize(streamWindow),
-		grpc.WithStaticConnWindowSize(connectionWindow),
-		grpc.WithReadBufferSize(socketBuffer),
-		grpc.WithWriteBufferSize(socketBuffer),
-		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 10 * time.Second, Timeout: 10 * time.Second}),
-		grpc.WithConnectParams(grpc.ConnectParams{
-			Backoff:           backoff.Config{BaseDelay: minBackoff, Multiplier: 2, Jitter: 0.5, MaxDelay: maxBackoff},
-			MinConnectTimeout: 10 * time.Second,
-		}),
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/peer"
 
+	"github.com/pubsub/pubsub/internal/direct"
 	"github.com/pubsub/pubsub/server/internal/broker"
 )
 
@@ -42,7 +43,7 @@ func (h handshaker) ServerHandshake(socket net.Conn) (net.Conn, credentials.Auth
 	})
 	time.AfterFunc(handshakeTimeout, func() { unwatch() })
 
-	conn, info, err := h.TransportCredentials.ServerHandshake(socket)
+	conn, info, err := h.TransportCredentials.ServerHandshake(direct.Wrap(socket))
 	if err != nil {
 		return nil, nil, err
 	}

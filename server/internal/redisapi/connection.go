@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/pubsub/pubsub/internal/direct"
 	"github.com/pubsub/pubsub/server/internal/broker"
 	"github.com/pubsub/pubsub/server/internal/intake"
 )
@@ -29,7 +30,7 @@ type connection struct {
 	id     int
 	socket net.Conn
 	conn   net.Conn // the socket, or TLS over it
-	direct *direct
+	direct net.Conn // conn, with direct calls if it is the socket
 
 	ended    context.Context // the cause is why no more commands are obeyed
 	cancel   context.CancelCauseFunc
@@ -70,7 +71,7 @@ func newConnection(s *Server, socket net.Conn) *connection {
 	if s.config.TLS != nil {
 		c.conn = tls.Server(socket, s.config.TLS)
 	}
-	c.direct = newDirect(c.conn)
+	c.direct = direct.Wrap(c.conn)
 	c.ended, c.cancel = context.WithCancelCause(context.Background())
 	c.account = s.config.Intake.Open(c.evict)
 	return c

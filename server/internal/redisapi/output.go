@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/pubsub/pubsub/hub"
+	"github.com/pubsub/pubsub/internal/direct"
 	"github.com/pubsub/pubsub/server/internal/broker"
 )
 
@@ -42,13 +43,21 @@ func (c *connection) flush() {
 		_ = c.conn.SetWriteDeadline(time.Time{})
 		c.replies.clear()
 	default:
-		if n := c.direct.tryWrite(unsent); n < len(unsent) {
+		if n := c.tryWrite(unsent); n < len(unsent) {
 			*c.replies.buffer = unsent[:copy(unsent, unsent[n:])]
 			c.startSender()
 		} else {
 			c.replies.clear()
 		}
 	}
+}
+
+// tryWrite writes what the connection takes at once: nothing, unless it is a bare socket.
+func (c *connection) tryWrite(data []byte) int {
+	if socket, ok := c.direct.(direct.Conn); ok {
+		return socket.TryWrite(data)
+	}
+	return 0
 }
 
 func (c *connection) peer() broker.Peer {
