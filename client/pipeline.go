@@ -16,7 +16,7 @@ const (
 	// A batch is full once it reaches either of these. The server wakes each
 	// subscriber once a batch, so size pays in the spread and patterns benchmarks.
 	batchBytes    = 512 << 10
-	batchMessages = 8192
+	batchMessages = wire.MaxClientItems
 
 	// A batch that is not full waits while eagerBatches are unanswered. So batches
 	// grow with the load, and need no timer.

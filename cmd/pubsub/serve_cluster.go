@@ -8,7 +8,6 @@ import (
 	"log/slog"
 	"net"
 	"net/url"
-	"runtime"
 	"strings"
 	"syscall"
 	"time"
@@ -38,9 +37,6 @@ const (
 	natsRetryDelay = 250 * time.Millisecond
 	// natsPingEvery is how often the store's connection looks for a server that hangs.
 	natsPingEvery = 2 * time.Second
-	// ballastBytes spaces out the collections of a small heap, since the NATS client
-	// allocates all that it receives: see the benchmark "one-to-one across nodes".
-	ballastBytes = 32 << 20
 )
 
 // apply puts the server in its cluster, if it has one. The caller calls disconnect
@@ -91,9 +87,7 @@ func (f *clusterFlags) apply(ctx context.Context, config *server.Config, dataDir
 		}
 		return clusterStore{store, sever}, nil
 	}
-	ballast := make([]byte, ballastBytes)
 	return func() {
-		runtime.KeepAlive(ballast)
 		if sever(); conn != nil {
 			conn.Close()
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/alecthomas/kong"
 	"github.com/dustin/go-humanize"
 
+	"github.com/pubsub/pubsub/internal/wire"
 	"github.com/pubsub/pubsub/server"
 )
 
@@ -50,13 +51,10 @@ func limitDefaults() kong.Vars {
 	}
 }
 
-// clientItems is the most that the Go client puts in a request. A test holds it to that.
-const clientItems = 8192
-
 // Validate is called by kong.
 func (f *limitFlags) Validate() error {
-	if f.MaxRequestItems < clientItems {
-		return fmt.Errorf("--max-request-items is %d, but this command and the Go client send up to %d", f.MaxRequestItems, clientItems)
+	if f.MaxRequestItems < wire.MaxClientItems {
+		return fmt.Errorf("--max-request-items is %d, but this command and the Go client send up to %d", f.MaxRequestItems, wire.MaxClientItems)
 	}
 	return nil
 }

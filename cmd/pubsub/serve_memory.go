@@ -13,11 +13,15 @@ const (
 	memoryTick = 100 * time.Millisecond
 	// minHeadroom keeps the collector from running without pause on a small heap.
 	minHeadroom = 64 << 20
+	// ballastBytes, which are never touched and so take no memory, space out the collections
+	// of a small heap. That pays where gRPC or NATS's client allocates for each message: in
+	// the benchmarks of unary callers and of one-to-one across nodes.
+	ballastBytes = 16 << 20
 
 	// A tick is quiet if it allocates less than quietBytes, and a heap is worth
 	// collecting from idleHeapBytes.
 	quietBytes    = 1 << 20
-	idleHeapBytes = 24 << 20
+	idleHeapBytes = ballastBytes + 24<<20
 	// quietTicks pass before the first collection, and twice as many before each next.
 	quietTicks = 20
 )
@@ -45,13 +49,15 @@ func readMemoryUse() memoryUse {
 }
 
 // governMemory steers the collector until ctx ends, unless GOGC or GOMEMLIMIT does.
-// Left alone, it would let full buffers cost twice their limit, and keep what a load
-// left behind for minutes.
+// Left alone, it would run many times a second on a small heap, let full buffers cost
+// twice their limit, and keep what a load left behind for minutes.
 func governMemory(ctx context.Context, totalBufferBytes int64) {
 	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
 		return
 	}
 	defer debug.SetMemoryLimit(debug.SetMemoryLimit(-1))
+	ballast := make([]byte, ballastBytes)
+	defer runtime.KeepAlive(ballast)
 	ticker := time.NewTicker(memoryTick)
 	defer ticker.Stop()
 	var (

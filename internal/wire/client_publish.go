@@ -11,6 +11,10 @@ import (
 	"github.com/pubsub/pubsub/internal/bufpool"
 )
 
+// MaxClientItems is the most messages or acks that the Go client puts in a request, and
+// so the fewest that a server may allow.
+const MaxClientItems = 8192
+
 // An Outbox encodes one PublishStreamRequest after another, straight into pooled
 // buffers. The zero value is empty.
 type Outbox struct {
