@@ -66,19 +66,3 @@ func DeadLetter(m hub.Message, name string, sequence uint64, failures int, last 
 func Backoff(attempt int) time.Duration {
 	return min(100*time.Millisecond<<min(max(attempt-1, 0), 10), time.Minute)
 }
-
-// Isolates reports whether the messages held by a broken stream must now be
-// delivered one at a time, given the failures of the oldest, this one included.
-//
-// The oldest takes the blame, but a consumer that batches its acks may have
-// crashed on any of them. So a broken stream sends a message to the dead-letter
-// queue only if it held nothing else, and isolation starts before the last
-// failure, or as soon as the break repeats.
-func (s Settings) Isolates(failures int) bool {
-	return s.MaxFailures > 0 && failures >= min(2, s.MaxFailures-1)
-}
-
-// Exhausted reports whether a message with that many failures is a dead letter.
-func (s Settings) Exhausted(failures int) bool {
-	return s.MaxFailures > 0 && failures >= s.MaxFailures
-}

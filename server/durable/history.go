@@ -27,7 +27,7 @@ type Ending int
 const (
 	Detached  Ending = iota // by its own choice
 	Broken                  // perhaps because of a message
-	Dismissed               // by the store
+	Dismissed               // by the store, or with its node
 )
 
 // Release updates the histories of what a consumer held as it left, oldest first,
@@ -48,7 +48,7 @@ func Release[E interface{ history() *History }](settings *Settings, held []E, ho
 		return false
 	}
 	oldest := held[0].history()
-	if settings.Isolates(int(oldest.Failures) + 1) {
+	if settings.MaxFailures > 0 && int(oldest.Failures)+1 >= min(2, settings.MaxFailures-1) {
 		for _, e := range held {
 			e.history().Alone = true
 		}

@@ -112,7 +112,7 @@ func (c *consumer) Ack(sequences []uint64) {
 func (c *consumer) Nack(sequences []uint64, delay time.Duration) {
 	c.answer(sequences, func(r *round, e *entry) {
 		if e.holder == c.id {
-			r.fail(e, durable.Nacked, cmp.Or(delay, durable.Backoff(int(e.attempts))))
+			r.fail(e, durable.Nacked, cmp.Or(delay, durable.Backoff(int(e.Attempts))))
 		}
 	})
 }
@@ -144,9 +144,9 @@ func (c *consumer) Err() error {
 }
 
 func (c *consumer) Detach(clean bool) error {
-	q, how := c.queue, broken
+	q, how := c.queue, durable.Broken
 	if clean {
-		how = detached
+		how = durable.Detached
 	}
 	q.store.mu.Lock()
 	ended := c.err != nil

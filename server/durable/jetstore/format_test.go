@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	"github.com/klauspost/compress/s2"
+
+	"github.com/pubsub/pubsub/server/durable"
 )
 
 // The bytes of format 1, before compression, must always mean this head.
@@ -12,7 +14,7 @@ const headInFormat1 = "\x07\x02\x03\x04" + "\x01\x05\x06\x07\x08\x09\x0a\x01" + 
 	"\x02" + "\x0b\x0c\x01\x05\x0d\x02\x01\x01\x02\x01\x00" + "\x01\x0e\x00"
 
 func TestFormat1IsStable(t *testing.T) {
-	both := standing{holder: 5, due: 13, attempts: 2, failures: 1, state: held, lastFailure: 2, alone: true}
+	both := standing{holder: 5, due: 13, state: held, lastFailure: 2, History: durable.History{Attempts: 2, Failures: 1, Alone: true}}
 	want := &head{
 		cursor: cursor{chunk: 7, taken: amount{messages: 2, bytes: 3}}, dropped: 4, replaced: []uint64{10},
 		members: []member{{id: 5, node: 6, name: 7, joins: 8, toldDropped: 9, toldWith: 10, answered: true}},

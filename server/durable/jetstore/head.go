@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"github.com/klauspost/compress/s2"
+
+	"github.com/pubsub/pubsub/server/durable"
 )
 
 // maxHeadBytes is far more than the largest head takes before compression.
@@ -56,17 +58,15 @@ type entry struct {
 
 // A standing is the part of an entry that its neighbours usually share.
 type standing struct {
-	holder             uint64
-	due                int64 // when a held or delayed entry moves on, in Unix nanoseconds; zero for never
-	attempts, failures int32
-	state              state
-	lastFailure        uint8 // an index into failures
-	alone              bool  // suspected of crashing consumers, so delivered with nothing else
-	evicted            bool  // dropped from the queue while held, and lost unless it is acked
+	holder      uint64
+	due         int64 // when a held or delayed entry moves on, in Unix nanoseconds; zero for never
+	state       state
+	lastFailure uint8 // an index into failures
+	durable.History
 }
 
 func (e *entry) live() bool {
-	return e.state != settled && !e.evicted
+	return e.state != settled && !e.Evicted
 }
 
 func (h *head) clone() head {
@@ -121,23 +121,23 @@ func (h *head) delivered() (sum amount) {
 }
 
 // encode returns, as a Snappy block, these unsigned varints: the cursor, dropped,
-// and then the members, replaced and pending, each list after its length. Fields
-// are in the order of their declarations. An entry is the step from the sequence
+// and then the members, replaced and pending, each list after its length. A member's
+// fields are in the order of their declarations. An entry is the step from the sequence
 // before it, its size, and either 0 for the same standing or 1 and a new one.
 func (h *head) encode() []byte {
-	packed := appendNumbers(make([]byte, 0, 128+4*len(h.pending)), h.cursor.chunk,
+	packed := durable.AppendNumbers(make([]byte, 0, 128+4*len(h.pending)), h.cursor.chunk,
 		uint64(h.cursor.taken.messages), uint64(h.cursor.taken.bytes), uint64(h.dropped), uint64(len(h.members)))
 	for _, m := range h.members {
-		packed = appendNumbers(packed, m.id, m.node, m.name, uint64(m.joins), uint64(m.toldDropped), m.toldWith, bit(m.answered))
+		packed = durable.AppendNumbers(packed, m.id, m.node, m.name, uint64(m.joins), uint64(m.toldDropped), m.toldWith, durable.Bit(m.answered))
 	}
-	packed = appendNumbers(appendNumbers(packed, uint64(len(h.replaced))), h.replaced...)
-	packed = appendNumbers(packed, uint64(len(h.pending)))
+	packed = durable.AppendNumbers(durable.AppendNumbers(packed, uint64(len(h.replaced))), h.replaced...)
+	packed = durable.AppendNumbers(packed, uint64(len(h.pending)))
 	var previous entry
 	for _, e := range h.pending {
 		differs := e.standing != previous.standing
-		if packed = appendNumbers(packed, e.sequence-previous.sequence, uint64(e.size), bit(differs)); differs {
-			packed = appendNumbers(packed, e.holder, uint64(e.due), uint64(e.attempts), uint64(e.failures),
-				uint64(e.state), uint64(e.lastFailure), bit(e.alone), bit(e.evicted))
+		if packed = durable.AppendNumbers(packed, e.sequence-previous.sequence, uint64(e.size), durable.Bit(differs)); differs {
+			packed = durable.AppendNumbers(packed, e.holder, uint64(e.due), uint64(e.Attempts), uint64(e.Failures),
+				uint64(e.state), uint64(e.lastFailure), durable.Bit(e.Alone), durable.Bit(e.Evicted))
 		}
 		previous = e
 	}
@@ -149,35 +149,26 @@ func decodeHead(value []byte) (*head, error) {
 		return nil, errDamaged
 	}
 	packed, err := s2.Decode(nil, value)
-	r := numberReader{rest: packed, failed: err != nil}
-	h := &head{cursor: cursor{r.next(), amount{int64(r.next()), int64(r.next())}}, dropped: int64(r.next())}
-	for range r.count() {
-		h.members = append(h.members, member{r.next(), r.next(), r.next(), int64(r.next()), int64(r.next()), r.next(), r.next() != 0})
+	r := durable.Fields{Rest: packed, Failed: err != nil}
+	h := &head{cursor: cursor{r.Number(), amount{int64(r.Number()), int64(r.Number())}}, dropped: int64(r.Number())}
+	for range r.Count() {
+		h.members = append(h.members, member{r.Number(), r.Number(), r.Number(), int64(r.Number()), int64(r.Number()), r.Number(), r.Number() != 0})
 	}
-	for range r.count() {
-		h.replaced = append(h.replaced, r.next())
+	for range r.Count() {
+		h.replaced = append(h.replaced, r.Number())
 	}
-	h.pending = make([]entry, r.count())
+	h.pending = make([]entry, r.Count())
 	var e entry
 	for i := range h.pending {
-		if e.sequence, e.size = e.sequence+r.next(), int64(r.next()); r.next() != 0 {
-			e.standing = standing{
-				r.next(), int64(r.next()), int32(r.next()), int32(r.next()),
-				state(r.next()), uint8(r.next()), r.next() != 0, r.next() != 0,
-			}
+		if e.sequence, e.size = e.sequence+r.Number(), int64(r.Number()); r.Number() != 0 {
+			e.holder, e.due, e.Attempts, e.Failures = r.Number(), int64(r.Number()), int32(r.Number()), int32(r.Number())
+			e.state, e.lastFailure, e.Alone, e.Evicted = state(r.Number()), uint8(r.Number()), r.Number() != 0, r.Number() != 0
 		}
 		h.pending[i] = e
-		r.failed = r.failed || e.state >= settled || int(e.lastFailure) >= len(failures)
+		r.Failed = r.Failed || e.state >= settled || int(e.lastFailure) >= len(failures)
 	}
-	if r.failed || len(r.rest) > 0 || uint64(h.cursor.taken.messages) > chunkMessages {
+	if r.Failed || len(r.Rest) > 0 || uint64(h.cursor.taken.messages) > chunkMessages {
 		return nil, errDamaged
 	}
 	return h, nil
-}
-
-func bit(set bool) uint64 {
-	if set {
-		return 1
-	}
-	return 0
 }

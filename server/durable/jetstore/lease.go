@@ -9,6 +9,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/pubsub/pubsub/server/durable"
 )
 
 const (
@@ -91,7 +93,7 @@ func (s *Store) reap(suspects map[uint64]bool) map[uint64]bool {
 		for _, q := range queues {
 			for _, m := range q.head.members {
 				if m.node == node {
-					q.submit(func(r *round) { r.remove(m.id, dismissed) })
+					q.submit(func(r *round) { r.remove(m.id, durable.Dismissed) })
 				}
 			}
 		}

@@ -3,12 +3,13 @@ package jetstore
 import (
 	"crypto/sha256"
 	"encoding/base64"
-	"encoding/binary"
 	"encoding/hex"
 	"errors"
 	"strconv"
 
 	"github.com/nats-io/nats.go"
+
+	"github.com/pubsub/pubsub/server/durable"
 )
 
 // The kinds of record, as their subjects spell them.
@@ -50,15 +51,15 @@ type label struct {
 }
 
 func (l label) encode() string {
-	packed := appendNumbers(nil, l.parts, l.node, uint64(l.content.messages), uint64(l.content.bytes))
+	packed := durable.AppendNumbers(nil, l.parts, l.node, uint64(l.content.messages), uint64(l.content.bytes))
 	return base64.StdEncoding.EncodeToString(append(packed, l.value...))
 }
 
 func decodeLabel(text string) (label, error) {
 	packed, err := base64.StdEncoding.DecodeString(text)
-	r := numberReader{rest: packed}
-	l := label{parts: r.next(), node: r.next(), content: amount{int64(r.next()), int64(r.next())}}
-	if l.value = r.rest; err != nil || r.failed || l.parts > batchMessages || uint64(l.content.messages) > chunkMessages {
+	r := durable.Fields{Rest: packed}
+	l := label{parts: r.Number(), node: r.Number(), content: amount{int64(r.Number()), int64(r.Number())}}
+	if l.value = r.Rest; err != nil || r.Failed || l.parts > batchMessages || uint64(l.content.messages) > chunkMessages {
 		return label{}, errDamaged
 	}
 	return l, nil
@@ -72,37 +73,4 @@ func nameKey(name string) string {
 
 func numberKey(number uint64) string {
 	return strconv.FormatUint(number, 10)
-}
-
-func appendNumbers(dst []byte, numbers ...uint64) []byte {
-	for _, number := range numbers {
-		dst = binary.AppendUvarint(dst, number)
-	}
-	return dst
-}
-
-// A numberReader reads unsigned varints. Once one is malformed, all are zero.
-type numberReader struct {
-	rest   []byte
-	failed bool
-}
-
-func (r *numberReader) next() uint64 {
-	number, size := binary.Uvarint(r.rest)
-	if size <= 0 {
-		r.rest, r.failed = nil, true
-		return 0
-	}
-	r.rest = r.rest[size:]
-	return number
-}
-
-// count reads the length of a list, which cannot exceed the bytes that follow.
-func (r *numberReader) count() int {
-	count := r.next()
-	if count > uint64(len(r.rest)) {
-		r.rest, r.failed = nil, true
-		return 0
-	}
-	return int(count)
 }

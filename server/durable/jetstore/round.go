@@ -29,15 +29,6 @@ type round struct {
 	reader  *reader
 }
 
-// An ending is the way that a consumer leaves.
-type ending int
-
-const (
-	detached  ending = iota // by its own choice
-	broken                  // perhaps because of a message
-	dismissed               // by the store, or with its node
-)
-
 func (r *round) after(wait time.Duration) int64 {
 	return r.now + int64(min(wait, durable.LongestWait))
 }
@@ -47,7 +38,7 @@ func (r *round) attach(id, name uint64) {
 	m := member{id: id, node: r.node, name: name}
 	if old := r.named(name); old != nil {
 		r.replaced = append(r.replaced[max(0, len(r.replaced)+1-rememberedReplacements):], old.id)
-		r.remove(old.id, broken)
+		r.remove(old.id, durable.Broken)
 	} else if len(r.members) > 0 {
 		m.joins = r.after(durable.JoinDelay)
 	}
@@ -55,7 +46,7 @@ func (r *round) attach(id, name uint64) {
 }
 
 // remove takes a member out, if it is there, and requeues what it holds.
-func (r *round) remove(id uint64, how ending) {
+func (r *round) remove(id uint64, how durable.Ending) {
 	found := r.member(id)
 	if found == nil {
 		return
@@ -68,7 +59,7 @@ func (r *round) remove(id uint64, how ending) {
 			r.members[i].joins = 0
 		}
 	}
-	if how != detached || !gone.answered || gone.toldWith == 0 { // a clean detach reads to the end of its stream
+	if how != durable.Detached || !gone.answered || gone.toldWith == 0 { // a clean detach reads to the end of its stream
 		r.dropped += gone.toldDropped
 	}
 
@@ -78,22 +69,11 @@ func (r *round) remove(id uint64, how ending) {
 			holding = append(holding, e)
 		}
 	}
-	if how == broken && len(holding) > 0 {
-		// See [durable.Settings.Isolates].
-		isolate := r.base.settings.Isolates(int(holding[0].failures) + 1)
-		for _, e := range holding {
-			e.alone = e.alone || isolate
-		}
-		if len(holding) == 1 {
-			r.fail(holding[0], durable.StreamBroken, 0)
-			return
-		}
-		holding[0].failures++
+	if durable.Release(r.base.settings, holding, how, gone.answered) {
+		r.fail(holding[0], durable.StreamBroken, 0)
+		return
 	}
 	for _, e := range holding {
-		if how == detached && !gone.answered {
-			e.attempts--
-		}
 		r.requeue(e, 0)
 	}
 }
@@ -119,7 +99,7 @@ func (e *entry) move(to state) {
 // requeue has a message delivered again after delay.
 func (r *round) requeue(e *entry, delay time.Duration) {
 	switch {
-	case e.evicted:
+	case e.Evicted:
 		e.move(settled)
 		r.dropped++
 	case delay > 0:
@@ -132,10 +112,8 @@ func (r *round) requeue(e *entry, delay time.Duration) {
 
 // fail counts a failure, and either requeues the message or gives up on it.
 func (r *round) fail(e *entry, why durable.Failure, delay time.Duration) {
-	e.failures++
 	e.lastFailure = uint8(slices.Index(failures[:], why))
-	e.alone = e.alone && why == durable.StreamBroken
-	if e.evicted || !r.base.settings.Exhausted(int(e.failures)) {
+	if !e.Fail(r.base.settings, why) {
 		r.requeue(e, delay)
 	} else {
 		e.move(dying)

@@ -27,7 +27,7 @@ func (r *round) census(id uint64) (c census) {
 		case e.state == ready:
 			c.ready++
 		case e.holder == id:
-			c.held, c.isolated = c.held.plus(amount{1, e.size}), c.isolated || e.alone
+			c.held, c.isolated = c.held.plus(amount{1, e.size}), c.isolated || e.Alone
 		}
 	}
 	return c
@@ -57,7 +57,7 @@ func (r *round) take(ctx context.Context, id uint64, window int) (taken durable.
 		var sequence uint64
 		if i == len(r.pending) {
 			sequence = r.fresh()
-		} else if sequence = r.pending[i].sequence; r.pending[i].alone && c.held.messages > 0 {
+		} else if sequence = r.pending[i].sequence; r.pending[i].Alone && c.held.messages > 0 {
 			break
 		}
 		message, err := r.message(ctx, sequence)
@@ -73,12 +73,12 @@ func (r *round) take(ctx context.Context, id uint64, window int) (taken durable.
 			r.advance(one)
 		}
 		e := &r.pending[i]
-		e.state, e.holder, e.attempts = held, id, e.attempts+1
+		e.state, e.holder, e.Attempts = held, id, e.Attempts+1
 		if timeout := r.base.settings.AckTimeout; timeout > 0 {
 			e.due = r.after(timeout)
 		}
-		c.held, c.isolated = c.held.plus(one), e.alone
-		taken.Items = append(taken.Items, durable.Delivery{Sequence: sequence, Attempt: int(e.attempts), Message: *message})
+		c.held, c.isolated = c.held.plus(one), e.Alone
+		taken.Items = append(taken.Items, durable.Delivery{Sequence: sequence, Attempt: int(e.Attempts), Message: *message})
 	}
 	if len(taken.Items) > 0 || available == 0 {
 		taken.Dropped, r.dropped = r.dropped, 0
@@ -102,18 +102,18 @@ func (r *round) bury(ctx context.Context, dead *view) (letters record, err error
 		if err != nil {
 			return letters, err
 		}
-		letter := durable.DeadLetter(*message, r.base.settings.Name, e.sequence, int(e.failures), failures[e.lastFailure])
+		letter := durable.DeadLetter(*message, r.base.settings.Name, e.sequence, int(e.Failures), failures[e.lastFailure])
 		one := amount{1, int64(letter.Size())}
 		// An empty queue takes anything, or the new headers could keep a message out for good.
 		if backlog.messages > 0 && backlog.bytes+one.bytes > dead.limit {
-			r.requeue(e, durable.Backoff(int(e.attempts)))
+			r.requeue(e, durable.Backoff(int(e.Attempts)))
 			continue
 		}
 		letters.value, letters.content, backlog = hub.AppendMessage(letters.value, &letter), letters.content.plus(one), backlog.plus(one)
-		if e.move(settled); e.alone {
+		if e.move(settled); e.Alone {
 			// With the culprit found, the others need not go one at a time.
 			for i := range r.pending {
-				r.pending[i].alone = r.pending[i].alone && r.pending[i].failures > 0
+				r.pending[i].Alone = r.pending[i].Alone && r.pending[i].Failures > 0
 			}
 		}
 	}
@@ -129,7 +129,7 @@ func (r *round) shed(ctx context.Context) error {
 	for i := 0; i < len(r.pending) && excess > 0; i++ {
 		if e := &r.pending[i]; e.live() {
 			// One that a consumer holds is not lost yet.
-			if excess, e.evicted = excess-e.size, true; e.state != held {
+			if excess, e.Evicted = excess-e.size, true; e.state != held {
 				r.requeue(e, 0)
 			}
 		}

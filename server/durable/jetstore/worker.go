@@ -180,7 +180,7 @@ func (q *queue) begin(changes []*change) (*round, []order) {
 	}
 	for _, m := range slices.Clone(r.members) {
 		if complete && m.node == s.node && !consumers[m.id] {
-			r.remove(m.id, dismissed)
+			r.remove(m.id, durable.Dismissed)
 		}
 	}
 	rand.Shuffle(len(orders), func(i, j int) { orders[i], orders[j] = orders[j], orders[i] }) // so that they share a trickle
