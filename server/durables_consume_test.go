@@ -235,6 +235,17 @@ func TestShutdownEndsConsumersAndKeepsTheirAcknowledgements(t *testing.T) {
 	}
 }
 
+func TestShutdownCountsTheAttemptOfAConsumerThatHasYetToAnswer(t *testing.T) {
+	k := newKeeper(t)
+	c := k.attach(&pubsubv1.Attach{Durable: onOrders("billing")})
+	k.order("1")
+	c.expect("1#1")
+	if err := k.server.Shutdown(k.ctx); err != nil {
+		t.Fatal(err)
+	}
+	keeperOn(t, k.disk.afterPowerLoss()).attach(byName("billing")).expect("1#2")
+}
+
 func TestShutdownTellsAConsumerWhileItsAcknowledgementsWaitForTheDisk(t *testing.T) {
 	k := newKeeper(t)
 	c := k.attach(&pubsubv1.Attach{Durable: onOrders("billing"), MaxInFlight: 1})

@@ -96,6 +96,10 @@ type Consumer interface {
 	// acked nor nacked, it was only looking and counts no attempt either. Any
 	// other is a broken stream: a failure for the oldest message held.
 	Detach(clean bool) error
+
+	// Dismiss is a clean detach that the server chose. The consumer may have been
+	// at work on what it holds, so those attempts count.
+	Dismiss() error
 }
 
 // An Attachment asks for a consumer.

@@ -144,10 +144,18 @@ func (c *consumer) Err() error {
 }
 
 func (c *consumer) Detach(clean bool) error {
-	q, how := c.queue, durable.Broken
 	if clean {
-		how = durable.Detached
+		return c.leave(durable.Detached)
 	}
+	return c.leave(durable.Broken)
+}
+
+func (c *consumer) Dismiss() error {
+	return c.leave(durable.Dismissed)
+}
+
+func (c *consumer) leave(how durable.Ending) error {
+	q, clean := c.queue, how != durable.Broken
 	q.store.mu.Lock()
 	ended := c.err != nil
 	c.end(durable.Errorf(errDetached, c.durable, "no longer has this consumer, which detached"))

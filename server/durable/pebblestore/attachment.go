@@ -46,15 +46,24 @@ func (c *consumer) Err() error {
 }
 
 func (c *consumer) Detach(clean bool) error {
+	if clean {
+		return c.leave(durable.Detached)
+	}
+	return c.leave(durable.Broken)
+}
+
+func (c *consumer) Dismiss() error {
+	return c.leave(durable.Dismissed)
+}
+
+func (c *consumer) leave(how durable.Ending) error {
 	s := c.queue.store
 	s.mu.Lock()
 	err := durable.Errorf(durable.ErrUnavailable, c.queue.settings.Name, "no longer has this consumer, which detached")
-	if !clean {
-		c.end(err, durable.Broken)
+	if c.end(err, how); how == durable.Broken {
 		s.mu.Unlock()
 		return nil
 	}
-	c.end(err, durable.Detached)
 	saving, stopped := s.saveHeads(), s.err
 	s.mu.Unlock()
 	if stopped != nil {

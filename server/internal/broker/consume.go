@@ -152,12 +152,15 @@ func (c *Consumer) end(cause *Error) {
 		return
 	}
 	b := c.caller.broker
+	leave := c.stored.Dismiss
 	if cause.Reason != ShuttingDown {
 		b.recordCut(c.id, c.peer, c.caller, cause)
+		// What a consumer was refused is no attempt.
+		leave = func() error { return c.stored.Detach(true) }
 	}
 	b.tasks.Go(func() {
 		b.sessions.remove(c)
-		if err := c.stored.Detach(true); err != nil {
+		if err := leave(); err != nil {
 			b.config.Logger.Warn("could not save a consumer's acknowledgements", "durable", c.name, "error", err)
 		}
 	})
