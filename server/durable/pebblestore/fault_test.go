@@ -1,6 +1,7 @@
 package pebblestore_test
 
 import (
+	"context"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -8,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -179,14 +181,19 @@ func doomed(t *testing.T, files vfs.FS) *storetest.Harness {
 	return &h
 }
 
-func TestAFailedSyncIsNotAcknowledged(t *testing.T) {
-	var failing atomic.Bool
-	h := doomed(t, onSync(vfs.NewMem(), func() error {
+// withBadSyncs returns a doomed store whose log cannot be synced while failing is set.
+func withBadSyncs(t *testing.T) (h *storetest.Harness, failing *atomic.Bool) {
+	failing = new(atomic.Bool)
+	return doomed(t, onSync(vfs.NewMem(), func() error {
 		if failing.Load() {
 			return errorfs.ErrInjected
 		}
 		return nil
-	}))
+	})), failing
+}
+
+func TestAFailedSyncIsNotAcknowledged(t *testing.T) {
+	h, failing := withBadSyncs(t)
 	h.Put(durable.Settings{Name: "d"})
 	r := h.Attach("d", "", 0)
 
@@ -263,4 +270,62 @@ func TestAGroupWrittenBehindOneThatFailsIsNotAcknowledged(t *testing.T) {
 			h.Refused(h.Store.Close(), durable.ErrUnavailable)
 		})
 	}
+}
+
+func TestAFailedStoreLeavesItsLogAlone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h, failing := withBadSyncs(t)
+		h.Put(durable.Settings{Name: "d"})
+		h.Publish("d", noise(0, 5<<20))
+
+		failing.Store(true)
+		h.Refused(h.Store.Delete(h.Ctx, "d"), durable.ErrUnavailable, "injected")
+		// Reclaiming the space would have Pebble replace the log, and end the process.
+		time.Sleep(time.Minute)
+		h.Refused(h.Store.Close(), durable.ErrUnavailable, "injected")
+	})
+}
+
+func TestEachOfTwoGroupsWaitsForItsOwnSync(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var holding atomic.Bool
+		proceed := make(chan struct{})
+		files := vfs.NewCrashableMem()
+		h := onFS(t, onSync(files, func() error {
+			if holding.Load() {
+				<-proceed
+			}
+			return nil
+		}))
+		defer close(proceed)
+		h.Put(durable.Settings{Name: "d"})
+		h.Put(durable.Settings{Name: "filler"})
+		h.Publish("filler", noise(0, 2<<20)) // so that the rest fits in one log
+		r := h.Attach("d", "", 0)
+		appendHeld := func(payload string) durable.Commit {
+			defer synctest.Wait()
+			return h.Store.Append(storetest.Messages("d", payload), nil)
+		}
+		wantWaiting := func(commit durable.Commit) {
+			ctx, cancel := context.WithTimeout(h.Ctx, time.Millisecond)
+			defer cancel()
+			h.Refused(commit.Wait(ctx), context.DeadlineExceeded)
+			r.WantNothing()
+		}
+
+		holding.Store(true)
+		first, second := appendHeld("1"), appendHeld("2 "+noise(2, 300<<10))
+		wantWaiting(first)
+		proceed <- struct{}{}
+		h.Must(first.Wait(h.Ctx))
+		r.Want("1")
+		wantWaiting(second)
+		proceed <- struct{}{}
+		h.Must(second.Wait(h.Ctx))
+
+		survivors := drain(onFS(t, files.CrashClone(vfs.CrashCloneCfg{})), "d")
+		if !slices.Equal(survivors, []int64{1, 2}) {
+			t.Fatalf("%v survived a power cut", survivors)
+		}
+	})
 }

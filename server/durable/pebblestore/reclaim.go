@@ -111,6 +111,10 @@ func (s *Store) reclaim(ctx context.Context) {
 			return
 		}
 		for _, keys := range s.takeGarbage() {
+			// Compact replaces the log before it looks at ctx, and panics if the log has failed.
+			if ctx.Err() != nil {
+				return
+			}
 			if err := s.db.Compact(ctx, keys.Start, keys.End, false); err != nil {
 				if ctx.Err() == nil {
 					s.options.Logger.Error("cannot reclaim disk space", "error", err)

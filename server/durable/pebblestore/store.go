@@ -187,7 +187,6 @@ func (s *Store) Close() error {
 
 	var err error
 	if s.cancel != nil {
-		s.cancel()
 		s.cancel = nil
 		s.writers.Wait()
 		s.readers.Wait()
@@ -196,7 +195,7 @@ func (s *Store) Close() error {
 	return errors.Join(err, s.folder.release())
 }
 
-// stop refuses all further work with err, and has the committers finish.
+// stop refuses all further work with err, and has the committers and the reclaimer finish.
 func (s *Store) stop(err error) {
 	if s.err != nil {
 		return
@@ -207,6 +206,9 @@ func (s *Store) stop(err error) {
 	}
 	if s.saver != nil {
 		s.saver.Stop()
+	}
+	if s.cancel != nil {
+		s.cancel()
 	}
 	s.room.Broadcast()
 	s.wakeCommitter()
