@@ -6,11 +6,17 @@ import (
 	"io"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	pubsubv1 "github.com/pubsub/pubsub/gen/pubsub/v1"
+	"github.com/pubsub/pubsub/hub"
+	"github.com/pubsub/pubsub/server"
+	"github.com/pubsub/pubsub/server/durable"
+	"github.com/pubsub/pubsub/server/servertest"
 )
 
 // sendBatch sends without waiting for the answer, but until the store has the batch.
@@ -149,6 +155,42 @@ func TestAPlainMessageWaitsOnlyForDurableOnesBeforeIt(t *testing.T) {
 		t.Errorf("got %v", answer)
 	}
 	live.expect("message orders 3", "message chat 4").expectNothing()
+}
+
+// A fullStore matches a batch's last message, and finds out late that it has
+// no room, as JetStream can.
+type fullStore struct{ durable.Store }
+
+func (fullStore) Append(messages []hub.Message, _ []bool) durable.Commit {
+	commit := &fullCommit{durable.NewOutcomes(len(messages))}
+	commit.Accept(len(messages)-1, 1)
+	return commit
+}
+
+func (fullStore) Close() error { return nil }
+
+type fullCommit struct{ durable.Outcomes }
+
+func (*fullCommit) Wait(context.Context) error { return durable.QueueFull("billing", 1) }
+
+func TestAPartlyDeliveredBatchIsNotSaidToBeUnpublished(t *testing.T) {
+	simulate(t, func(t *testing.T, s *servertest.Server) {
+		p := connect(t, s)
+		live := p.listen("chat")
+		fail := func(want codes.Code, messages ...*pubsubv1.PublishRequest) {
+			t.Helper()
+			stream := must(p.PublishStream(p.ctx))
+			_ = stream.Send(&pubsubv1.PublishStreamRequest{Messages: messages})
+			if _, err := stream.Recv(); status.Code(err) != want || !strings.Contains(err.Error(), "billing") {
+				t.Errorf("got %v, want %v and the cause", err, want)
+			}
+		}
+		fail(codes.ResourceExhausted, message("orders", "1"))
+		fail(codes.Unavailable, message("chat", "2"), message("orders", "3"))
+		live.expect("message chat 2")
+	}, func(c *server.Config) {
+		c.OpenStore = func(durable.Options) (durable.Store, error) { return fullStore{}, nil }
+	})
 }
 
 func TestPipelinedBatchesAndPublishersShareASync(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"github.com/pubsub/pubsub/hub"
 	"github.com/pubsub/pubsub/server/auth"
 	"github.com/pubsub/pubsub/server/cluster"
+	"github.com/pubsub/pubsub/server/durable"
 )
 
 // A Source is where messages come from, as slow subscribers pace it: a stream, or
@@ -118,7 +119,10 @@ func (b *Broker) deliver(ctx context.Context, source Source, batch *Batch) error
 				return err
 			}
 		}
-		if err := awaitStore(ctx, batch); err != nil {
+		if err := awaitStore(ctx, batch); early > 0 && errors.Is(err, durable.ErrFull) {
+			// That reason would say that nothing was published, and invite a repeat.
+			return Errorf(Unavailable, "only part of the batch was published: %v", err)
+		} else if err != nil {
 			return err
 		}
 	}
