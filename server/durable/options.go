@@ -27,7 +27,7 @@ type Options struct {
 	// Logger receives warnings and errors; by default they are discarded.
 	Logger *slog.Logger
 	// OnSync is told how long each write took to reach the disk. Publishers wait
-	// for it to return.
+	// for it to return, and calls may overlap.
 	OnSync func(time.Duration)
 }
 

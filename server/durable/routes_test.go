@@ -5,6 +5,8 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/pubsub/pubsub/hub/match"
@@ -46,6 +48,37 @@ func TestRoutesAgreeWithTryingEveryDurableAsTheyComeAndGo(t *testing.T) {
 		}
 		if routes.Empty() != (len(durables) == 0) {
 			t.Fatalf("step %d: Empty is %v with %d durables", step, routes.Empty(), len(durables))
+		}
+	}
+}
+
+func TestADurableIsAlwaysFoundWhileItAndOthersChange(t *testing.T) {
+	var routes durable.Routes[string]
+	set := func(name string, step int) {
+		settings := durable.Settings{Name: name, Channels: []string{name, fmt.Sprint(step)}, Patterns: []string{name + "s.*"}}
+		if err := routes.Set(&settings, name, 0); err != nil {
+			t.Error(err)
+		}
+	}
+	set("order", 0)
+	var done atomic.Bool
+	var changer sync.WaitGroup
+	defer changer.Wait()
+	changer.Go(func() {
+		defer done.Store(true)
+		for step := range 3000 {
+			set("order", step)
+			set(fmt.Sprint("other", step), step)
+			routes.Remove(fmt.Sprint("other", step-step%20))
+		}
+	})
+	var scratch durable.Matches[string]
+	for last := false; !last; {
+		last = done.Load()
+		for _, channel := range []string{"order", "orders.eu"} {
+			if got := routes.Match(channel, &scratch); routes.Empty() || !slices.Equal(got, []string{"order"}) {
+				t.Fatalf("%q goes to %v", channel, got)
+			}
 		}
 	}
 }
