@@ -13,14 +13,15 @@ type middle struct {
 	needs      byteSet       // its literal bytes
 	size       int           // of its source
 	shortest   int           // the least that it matches
-	backtracks bool          // a class or a question mark follows a star
+	backtracks bool          // after a star comes a class, a question mark or a second literal
 }
 
 // onlyEmpty is the middle of every pattern that has no wildcard.
 var onlyEmpty = &middle{glob: glob.MustCompile(""), pieces: make([]piece, 1)}
 
-// globWork estimates the most steps that the glob takes on so many bytes. It finds a
-// literal quickly, but tries anything else at each place that a star can reach.
+// globWork estimates the most steps that the glob takes on so many bytes. It finds one
+// literal quickly, but tries anything else at each place that a star can reach: see
+// BenchmarkThirtyStarsNearlyMatching.
 func (m *middle) globWork(length int) int {
 	if m.backtracks {
 		return m.size * length
@@ -39,6 +40,7 @@ type draft struct {
 }
 
 func (d *draft) addLiteral(literal string) {
+	d.backtracks = d.backtracks || literal != "" && len(d.closed) > 1
 	d.translated = appendLiteral(d.translated, literal)
 	d.open.addLiteral(literal)
 	d.needs |= bytesOf(literal)
