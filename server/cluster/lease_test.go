@@ -1,6 +1,8 @@
 package cluster_test
 
 import (
+	"context"
+	"errors"
 	"slices"
 	"sync"
 	"testing"
@@ -10,6 +12,7 @@ import (
 
 	"github.com/pubsub/pubsub/client"
 	"github.com/pubsub/pubsub/internal/natstest"
+	"github.com/pubsub/pubsub/server/cluster/natsnet"
 )
 
 // jam has a bucket refuse every write, as one without a leader does, until the
@@ -133,4 +136,52 @@ func TestTheLeaseBucketsAreLedByDifferentServers(t *testing.T) {
 		first, second := leader(leaseBucket), leader(otherBucket)
 		return first >= 0 && second >= 0 && first != second
 	})
+}
+
+// forgetLeases does to the buckets what a restart of NATS does, but unnoticed.
+func forgetLeases(t *testing.T, servers *natstest.Servers) {
+	js := must(jetstream.New(servers.Connect()))
+	if err := errors.Join(js.DeleteKeyValue(t.Context(), leaseBucket), js.DeleteKeyValue(t.Context(), otherBucket)); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestANewNodeAcknowledgesNothingWhileAForgottenOneHasStreamsOpen(t *testing.T) {
+	t.Parallel()
+	servers := natstest.Start(t, 1)
+	forgotten := startNode(t, servers.URL(), "test")
+	s := forgotten.subscribe("news", "")
+	forgetLeases(t, servers)
+
+	startNode(t, servers.URL(), "test").publish("news", "missed", 0)
+	_, _ = forgotten.client.Publish(forgotten.ctx, "news", []byte("after the gap")) // it may have rejoined
+	s.endsWith(client.ReasonUnavailable)
+}
+
+// A firstReport ends a member's run once it knows the others.
+type firstReport context.CancelFunc
+
+func (done firstReport) Members([]string) { done() }
+func (firstReport) Receive([]byte)        {}
+
+func TestARejoiningNodeWaitsOutForgottenLeasesThoughItsFirstAttemptIsCutShort(t *testing.T) {
+	t.Parallel()
+	servers := natstest.Start(t, 1)
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	unaware := must(natsnet.New(servers.URL(), "test").Join(ctx, "unaware"))
+	defer unaware.Leave()
+	network := natsnet.New(servers.URL(), "test")
+	must(network.Join(ctx, "before")).Leave()
+
+	forgetLeases(t, servers)
+	must(network.Join(ctx, "brief")).Leave()
+	member := must(network.Join(ctx, "after"))
+	defer member.Leave()
+	if err := member.Run(ctx, firstReport(cancel)); !errors.Is(err, context.Canceled) {
+		t.Fatal(err)
+	}
+	if unaware.Leased() {
+		t.Error("it would serve without a member that still holds its lease")
+	}
 }

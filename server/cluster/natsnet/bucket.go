@@ -39,6 +39,19 @@ func openBucket(ctx context.Context, js jetstream.JetStream, name string) (jetst
 	return bucket, err
 }
 
+// foundCluster reports whether the cluster has surely never had a member before this
+// one. It leaves an empty stream, which outlasts the buckets since it is on disk, and
+// which JetStream will not create again with another description.
+func (m *member) foundCluster(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	_, err := m.js.CreateStream(ctx, jetstream.StreamConfig{
+		Name:        "pubsub-founded-" + m.network.name,
+		Description: "Says that this cluster of pubsub has had a node. The first was " + m.id,
+	})
+	return err == nil
+}
+
 // separateLeaders has a server that leads both buckets hand one over, which takes a
 // moment, and the other keeps the leases meanwhile. Only the first member does so.
 func (m *member) separateLeaders(ctx context.Context) {

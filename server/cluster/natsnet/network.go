@@ -37,6 +37,8 @@ type Network struct {
 	url, name string
 	options   []nats.Option
 	past      [buckets]past
+	// notBefore is when the leases that a bucket has forgotten will have run out.
+	notBefore time.Time
 }
 
 // A past is what a node remembers of one bucket between memberships.
@@ -104,13 +106,25 @@ func (m *member) takeLease(ctx context.Context) (err error) {
 		m.network.past[i].stale = append(m.network.past[i].stale, m.id)
 		return m.leases[i].renew(ctx)
 	})
-	for i := range m.leases {
-		if m.leases[i].revision.Load() <= m.network.past[i].revision {
-			// NATS has restarted. A node that has not noticed still trusts its lease.
-			m.notBefore = time.Now().Add(leaseTerm)
-		}
+	if m.findsLeasesForgotten(ctx) {
+		// A node that has not noticed still trusts its lease.
+		m.network.notBefore = time.Now().Add(leaseTerm)
 	}
 	return err
+}
+
+// findsLeasesForgotten reports whether a bucket has begun again, as when NATS restarts.
+// A new node can tell only by being the first in it; those that follow wait for that one.
+func (m *member) findsLeasesForgotten(ctx context.Context) bool {
+	var first bool
+	for i := range m.leases {
+		revision := m.leases[i].revision.Load()
+		if revision != 0 && revision <= m.network.past[i].revision {
+			return true
+		}
+		first = first || revision == 1
+	}
+	return first && !m.foundCluster(ctx)
 }
 
 func (p *past) removeStale(ctx context.Context, bucket jetstream.KeyValue) error {
@@ -136,10 +150,8 @@ type member struct {
 	js      jetstream.JetStream
 
 	leases [buckets]lease
-	// notBefore is when the leases that a bucket has forgotten will have run out.
-	notBefore time.Time
-	blind     atomic.Bool // some bucket does not show this member's renewals
-	first     atomic.Bool // it has the lowest id
+	blind  atomic.Bool // some bucket does not show this member's renewals
+	first  atomic.Bool // it has the lowest id
 
 	receiving sync.Mutex
 	left      bool

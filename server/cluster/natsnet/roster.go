@@ -142,7 +142,7 @@ func (m *member) follow(ctx context.Context, events cluster.Events, updates <-ch
 			listed[u.bucket] = listed[u.bucket] || u.entry == nil
 			changed := u.entry != nil && members.sight(u)
 			// A copy of a bucket that shows this member shows all that came before.
-			complete := time.Now().After(m.notBefore)
+			complete := time.Now().After(m.network.notBefore)
 			for i, seen := range self {
 				if seen.operation != jetstream.KeyValuePut {
 					return errEvicted
