@@ -10,6 +10,10 @@ import (
 	"github.com/pubsub/pubsub/internal/soak/history"
 )
 
+// overlong takes a fault past a node's lease, and past what the pacing checker lets a
+// publisher wait.
+const overlong = 3 * time.Second
+
 // inject records a fault around the function that does the harm and undoes it.
 func (r *round) inject(f *history.Fault, harm func()) {
 	f.Start = r.now()
@@ -51,6 +55,9 @@ func (r *round) harmClients(loading context.Context) {
 		}
 		i, duration := d.IntN(len(victims)), d.between(200*time.Millisecond, 2500*time.Millisecond)
 		flood := d.oneIn(2)
+		if flood && d.oneIn(3) {
+			duration += overlong
+		}
 		if c := victims[i]; c.proxy.Load() != nil && harmed[i].TryLock() {
 			faults.Go(func() {
 				defer harmed[i].Unlock()
@@ -109,13 +116,17 @@ func (r *round) harmServers(ctx, loading context.Context) {
 	// The clients first get time to give every checker its cases.
 	sleep(loading, r.Duration/10)
 	for kind := range deal(d, kinds...) {
-		if !sleep(loading, d.between(500*time.Millisecond, 2*time.Second)) {
+		calm := d.between(500*time.Millisecond, 2*time.Second)
+		if r.Nodes == 1 && d.oneIn(4) {
+			calm += 2 * overlong
+		}
+		if !sleep(loading, calm) {
 			return
 		}
 		f := &history.Fault{Kind: kind, Node: d.IntN(r.Nodes)}
 		duration := d.between(100*time.Millisecond, 1500*time.Millisecond)
 		if r.Nodes > 1 && kind != history.Revoke && d.oneIn(2) {
-			duration += 3 * time.Second // past a node's lease
+			duration += overlong
 		}
 		var err error
 		r.inject(f, func() { err = r.harmServer(ctx, f, func() { sleep(loading, duration) }) })

@@ -1,8 +1,8 @@
 // Package check holds a history against the server's promises.
 //
 // A checker reports only what no timing could explain. It reasons from the order of
-// requests and answers, and uses a length of time in one place alone: how long the
-// effects of a fault or a hang-up may outlast it.
+// requests and answers, and assumes one thing about speed: how long a running process
+// may take to notice something.
 package check
 
 import (
@@ -46,6 +46,7 @@ var checkers = []struct {
 	{"counts", counts, 100},
 	{"groups", groups, 10},
 	{"healthy", healthy, 5},
+	{"pacing", pacing, 100},
 	{"durables", durables, 10},
 	{"isolation", isolation, 100},
 	{"rights", rights, 1},
@@ -59,6 +60,9 @@ func All(h *history.History) []Result {
 	var results []Result
 	coverage := Result{Checker: "coverage"}
 	for _, c := range checkers {
+		if c.name == "pacing" && h.Nodes > 1 {
+			continue // an election may delay any publish, long after the fault that caused it
+		}
 		r := Result{Checker: c.name}
 		c.check(a, &r)
 		if !coverage.expect(r.Checked >= c.least) {

@@ -80,6 +80,10 @@ var planted = map[string]map[string]func(*script){
 		"another's stall":       func(s *script) { endBefore(s.reader, s.one, history.SlowConsumer); s.fault(history.Stall, s.first) },
 		"a buffer with room":    func(s *script) { endBefore(s.reader, s.kept, history.SlowConsumer); s.fault(history.Stall, s.reader) },
 	},
+	"pacing": {
+		"another's stall that spreads": func(s *script) { s.late.End += 3 * time.Second; s.fault(history.FreezeReader, s.reader) },
+		"no answer before leaving":     func(s *script) { s.late.End = history.Never },
+	},
 	"durables": {
 		"never delivered":   func(s *script) { drop(s.consumer, s.kept) },
 		"never redelivered": func(s *script) { event(s.consumer, s.kept).Acked = false },
@@ -171,12 +175,16 @@ func TestWhatThePromisesAllowRaisesNoAlarm(t *testing.T) {
 		},
 		"a publish that overlaps the subscribe, missed": func(s *script) {
 			s.one.Start, s.one.Receivers = s.reader.Commands[0].At, 1
+			s.fault(history.Stall, s.publisher)
 			drop(s.reader, s.one)
 		},
 		"an unanswered publish, delivered to some": func(s *script) {
 			s.three.End = history.Never
 			drop(s.reader, s.three)
+			s.fault(history.Cut, s.publisher)
 		},
+		"a late answer to a stalled publisher": func(s *script) { s.late.End += 3 * time.Second; s.fault(history.Stall, s.publisher) },
+		"a late answer from a cluster":         func(s *script) { s.late.End += 3 * time.Second; s.Nodes = 3 },
 		"a subscription that was never confirmed, counted": func(s *script) {
 			s.first.Commands = append(s.first.Commands, history.Command{At: s.late.Start, Kind: history.Subscribe, Names: []string{"a"}})
 			s.late.Receivers = 1
