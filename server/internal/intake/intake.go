@@ -78,17 +78,22 @@ func (b *Budget) expire() {
 	}
 }
 
+// evictDownTo keeps a sum of its own. The total lags behind an account that another
+// goroutine is closing, and would have the rest evicted in its place.
 func (b *Budget) evictDownTo(target int64) {
+	var sum int64
 	b.mu.Lock()
 	held := make(map[*Account]int64, len(b.accounts))
 	for a := range b.accounts {
 		held[a] = a.held.Load()
+		sum += excess(held[a])
 	}
 	b.mu.Unlock()
 	for _, a := range slices.SortedFunc(maps.Keys(held), func(x, y *Account) int { return cmp.Compare(held[y], held[x]) }) {
-		if b.total.Load() <= target {
+		if sum <= target {
 			return
 		}
+		sum -= excess(held[a])
 		if a.close() {
 			a.evict(held[a], b.limit)
 		}
