@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/encoding"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/protobuf/proto"
 
@@ -157,6 +158,40 @@ func TestRequestsThatAreHandledRefusedOrCancelledAreForgotten(t *testing.T) {
 			}, leastIntake)
 		})
 	}
+}
+
+// A swelling compressor does on a large scale what gzip does to a small request.
+type swelling struct{}
+
+func init() { encoding.RegisterCompressor(swelling{}) }
+
+func (swelling) Name() string { return "swelling" }
+
+func (swelling) Compress(w io.Writer) (io.WriteCloser, error) {
+	_, err := w.Write(make([]byte, mebibyte/2))
+	return struct {
+		io.Writer
+		io.Closer
+	}{w, io.NopCloser(nil)}, err
+}
+
+func (swelling) Decompress(r io.Reader) (io.Reader, error) {
+	_, err := io.CopyN(io.Discard, r, mebibyte/2)
+	return r, err
+}
+
+func TestRequestsThatCompressionMadeLargerAreForgotten(t *testing.T) {
+	simulate(t, func(t *testing.T, s *servertest.Server) {
+		p := connect(t, s)
+		stream := must(p.PublishStream(p.ctx, grpc.UseCompressor(swelling{}.Name())))
+		for range 140 {
+			_ = stream.Send(&pubsubv1.PublishStreamRequest{Messages: []*pubsubv1.PublishRequest{message("c", "x")}})
+			if _, err := stream.Recv(); err != nil {
+				t.Fatal(err)
+			}
+			time.Sleep(2 * time.Second)
+		}
+	}, leastIntake)
 }
 
 // A slowConn writes 64 KiB in each delay.

@@ -3,10 +3,12 @@ package grpcapi
 import (
 	"context"
 	"io"
+	"math"
 	"net"
 	"sync"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/encoding"
 	"google.golang.org/grpc/mem"
 	"google.golang.org/grpc/tap"
 
@@ -102,7 +104,7 @@ func (m *meter) add(stream uint32, bytes int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if held, open := m.streams[stream]; open {
-		bytes = max(bytes, -held) // a request that was compressed is larger when handled
+		bytes = max(bytes, -held)
 		m.streams[stream] = held + bytes
 		m.account.Add(int64(bytes))
 	}
@@ -140,10 +142,11 @@ func (s *Server) identify(ctx context.Context, call *tap.Info) (context.Context,
 // A meteredStream tells the meter of each request that has been handled.
 type meteredStream struct {
 	grpc.ServerStream
-	meter   *meter
-	stream  uint32
-	request any // that is being received
-	size    int // of the last request
+	meter      *meter
+	stream     uint32
+	compressed bool // possible where the server is embedded in a program that has a compressor
+	request    any  // that is being received
+	size       int  // of the last request
 }
 
 func metered(stream grpc.ServerStream) grpc.ServerStream {
@@ -152,6 +155,9 @@ func metered(stream grpc.ServerStream) grpc.ServerStream {
 		return stream
 	}
 	s.ServerStream = stream
+	if call, ok := grpc.ServerTransportStreamFromContext(stream.Context()).(interface{ RecvCompress() string }); ok {
+		s.compressed = call.RecvCompress() != "" && call.RecvCompress() != encoding.Identity
+	}
 	return s
 }
 
@@ -180,6 +186,11 @@ func (s *meteredStream) RecvMsg(request any) error {
 // UnmarshalWire implements [wire.Unmarshaler], which is the one way to learn a size.
 func (s *meteredStream) UnmarshalWire(data mem.BufferSlice) error {
 	s.size = messagePrefixBytes + data.Len()
+	if s.compressed {
+		// What arrived may have been larger, and a remainder would add up for as long as
+		// the stream lasts. So it stands for all that the stream holds.
+		s.size = math.MaxInt
+	}
 	s.meter.account.Completed()
 	return wire.Codec{}.Unmarshal(data, s.request)
 }
