@@ -17,6 +17,8 @@ const (
 	singleLines = 1000
 	// signalGrace is how long after a signal a pipe may go unread.
 	signalGrace = time.Second
+	// pieceBytes fit in any pipe that has room.
+	pieceBytes = 4096
 
 	// Nothing wakes a writer when a pipe has been read, so it looks this often.
 	firstLook, lastLook = 20 * time.Microsecond, 20 * time.Millisecond
@@ -27,8 +29,8 @@ var errUnread = errors.New("what was left unread in the pipe stays in the durabl
 // A handover prints a durable's messages, and tells when they are out of our hands: once
 // written, and then synced to a file or read from a pipe that can be watched.
 type handover struct {
-	ctx        context.Context // ends at a signal
 	file, pipe bool
+	overdue    atomic.Bool  // a signal's grace is over
 	written    atomic.Int64 // bytes
 	lines      atomic.Int64 // that message has returned for
 
@@ -36,8 +38,10 @@ type handover struct {
 	printer *printer
 }
 
+// newHandover takes a context that ends at a signal.
 func newHandover(ctx context.Context, f format) *handover {
-	h := &handover{ctx: ctx, printer: newPrinter(f)}
+	h := &handover{printer: newPrinter(f)}
+	context.AfterFunc(ctx, func() { time.AfterFunc(signalGrace, func() { h.overdue.Store(true) }) })
 	if info, err := os.Stdout.Stat(); err == nil { // or else writing fails too
 		h.file, h.pipe = info.Mode().IsRegular(), canWatchPipes && info.Mode()&os.ModeNamedPipe != 0
 	}
@@ -45,11 +49,23 @@ func newHandover(ctx context.Context, f format) *handover {
 	return h
 }
 
-// Write is for the printer.
-func (h *handover) Write(data []byte) (int, error) {
-	n, err := os.Stdout.Write(data)
-	h.written.Add(int64(n))
-	return n, err
+// Write is for the printer. It gives a pipe only what there is room for, since a signal
+// does not end a write that has blocked.
+func (h *handover) Write(data []byte) (written int, err error) {
+	if !h.pipe {
+		return os.Stdout.Write(data)
+	}
+	for written < len(data) && err == nil {
+		if awaitRoom(os.Stdout, lastLook) {
+			var n int
+			n, err = os.Stdout.Write(data[written:min(written+pieceBytes, len(data))])
+			written += n
+			h.written.Add(int64(n))
+		} else if h.overdue.Load() {
+			err = errUnread
+		}
+	}
+	return written, err
 }
 
 func (h *handover) message(m *client.Message) error {
@@ -94,19 +110,14 @@ func (h *handover) deliver() error {
 
 // awaitReader waits until what has been written so far has left the pipe.
 func (h *handover) awaitReader() error {
-	end, lastCall := h.written.Load(), time.Now().Add(signalGrace)
+	end := h.written.Load()
 	for pause, gone := firstLook, false; ; pause = min(pause+pause/4, lastLook) {
 		written := h.written.Load() // first, so that a write meanwhile cannot pass for a read
 		unread, err := unreadBytes(os.Stdout)
-		switch {
-		case err != nil || written-unread >= end:
+		if err != nil || written-unread >= end {
 			return err
-		case h.ctx.Err() == nil:
-			lastCall = time.Now().Add(signalGrace)
-		case time.Now().After(lastCall):
-			return errUnread
 		}
-		if gone {
+		if gone || h.overdue.Load() {
 			return errUnread
 		}
 		gone = awaitHangUp(os.Stdout, pause)

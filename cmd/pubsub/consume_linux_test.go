@@ -57,6 +57,21 @@ func TestWhatIsLeftInAPipeIsNotAcknowledged(t *testing.T) {
 	}
 }
 
+func TestASignalEndsAConsumerWhosePipeIsFull(t *testing.T) {
+	sh := shellWithDurables(t)
+	sh.run("durables", "put", "jobs", "-c", "a").startsWith("jobs\t0\t")
+	sh.pipe(strings.Repeat("x", 1<<20)+"\n", "publish", "a").prints("0\n") // more than a pipe holds
+	cmd := sh.command("consume", "jobs", "-o", "payload")
+	pipe := must(cmd.StdoutPipe())
+	consumer := sh.launch(cmd, bufio.NewReader(strings.NewReader("")), bufio.NewReader(must(cmd.StderrPipe())))
+	must(pipe.Read(make([]byte, 1)))
+	if err := cmd.Process.Signal(os.Interrupt); err != nil {
+		t.Fatal(err)
+	}
+	consumer.wait().fails(exitFailure, "pipe")
+	sh.run("durables", "list").startsWith("jobs\t1\t")
+}
+
 func TestWhatCannotBeSyncedToAFileIsNotAcknowledged(t *testing.T) {
 	// A file that takes its own content back, and fails to sync.
 	const path = "/proc/self/coredump_filter"

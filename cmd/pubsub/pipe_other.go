@@ -13,3 +13,4 @@ const canWatchPipes = false
 
 func unreadBytes(*os.File) (int64, error)      { return 0, errors.ErrUnsupported }
 func awaitHangUp(*os.File, time.Duration) bool { return false }
+func awaitRoom(*os.File, time.Duration) bool   { return true }
