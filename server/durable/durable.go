@@ -91,15 +91,9 @@ type Consumer interface {
 	// Err tells why Done is closed, and is nil until then.
 	Err() error
 
-	// Detach hands what the consumer holds to the others. A clean detach makes
-	// its acknowledgements permanent and counts no failure; if it has neither
-	// acked nor nacked, it was only looking and counts no attempt either. Any
-	// other is a broken stream: a failure for the oldest message held.
-	Detach(clean bool) error
-
-	// Dismiss is a clean detach that the server chose. The consumer may have been
-	// at work on what it holds, so those attempts count.
-	Dismiss() error
+	// Detach hands what the consumer holds to the others. Unless it is [Broken], it
+	// also makes the consumer's acknowledgements permanent, which may fail.
+	Detach(how Ending) error
 }
 
 // An Attachment asks for a consumer.

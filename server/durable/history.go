@@ -25,9 +25,14 @@ type Ending int
 
 // The ways that a consumer leaves.
 const (
-	Detached  Ending = iota // by its own choice
-	Broken                  // perhaps because of a message
-	Dismissed               // by the store, or with its node
+	// Detached is by its own choice, and no failure. If it has neither acked nor
+	// nacked, it was only looking, and counts no attempt either.
+	Detached Ending = iota
+	// Broken may be because of a message, and is a failure for the oldest that it held.
+	Broken
+	// Dismissed is by the server, or with its node. It is no failure, but the consumer
+	// may have been at work on what it held, so those attempts count.
+	Dismissed
 )
 
 // Release updates the histories of what a consumer held as it left, oldest first,

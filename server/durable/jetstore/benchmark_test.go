@@ -105,7 +105,7 @@ func readAndAck(b *testing.B, n *node) {
 		r.Ack(sequences)
 		left -= len(sequences)
 	}
-	n.Must(r.Detach(true))
+	n.Must(r.Detach(durable.Detached))
 }
 
 func BenchmarkUnmatchedAppend(b *testing.B) {

@@ -157,7 +157,7 @@ func createPublishConsume(a, b, c *node) {
 		r := c.Attach(name, name, 0)
 		r.Want("1", "2", "3")
 		r.Ack(r.Sequences("1"))
-		c.Must(r.Detach(false))
+		c.Must(r.Detach(durable.Broken))
 		b.Publish(name, "4")
 		a.Attach(name, name, 0).Want("2#2", "3#2", "4")
 	}
@@ -175,9 +175,9 @@ func takeOverFromAFrozenNode(a, b, c *node) {
 	r.Want("1#2", "2#2", "3")
 	thaw()
 	frozen.WantEnd(durable.ErrReplaced, `"worker"`)
-	b.Must(frozen.Detach(false))
+	b.Must(frozen.Detach(durable.Broken))
 	r.WantNothing()
-	c.Must(r.Detach(false))
+	c.Must(r.Detach(durable.Broken))
 	a.Attach("d", "", 0).Want("1#3", "2#3", "3#2")
 }
 
@@ -218,7 +218,7 @@ func splitTheQueue(a, b, c *node) {
 				if err != nil && (left.Load() > 0 || got == 0) {
 					return fmt.Errorf("a consumer ended with %d of %d messages: %w", got, total, err)
 				} else if err != nil {
-					return r.Detach(true)
+					return r.Detach(durable.Detached)
 				}
 				for _, d := range next.Items {
 					if _, twice := seen.LoadOrStore(string(d.Message.Payload), true); twice {

@@ -143,18 +143,7 @@ func (c *consumer) Err() error {
 	return c.err
 }
 
-func (c *consumer) Detach(clean bool) error {
-	if clean {
-		return c.leave(durable.Detached)
-	}
-	return c.leave(durable.Broken)
-}
-
-func (c *consumer) Dismiss() error {
-	return c.leave(durable.Dismissed)
-}
-
-func (c *consumer) leave(how durable.Ending) error {
+func (c *consumer) Detach(how durable.Ending) error {
 	q, clean := c.queue, how != durable.Broken
 	q.store.mu.Lock()
 	ended := c.err != nil

@@ -23,11 +23,11 @@ func TestADetachReportsAcksThatWereNotSaved(t *testing.T) {
 	limitAccount(t, servers, 1)
 	first.Ack(first.Sequences("1"))
 	second.WantEnd(durable.ErrUnavailable)
-	_ = first.Detach(true) // waits for the ack's round
+	_ = first.Detach(durable.Detached) // waits for the ack's round
 	limitAccount(t, servers, -1)
 	a.WantBacklog("d", 1)
-	a.Refused(first.Detach(true), durable.ErrUnavailable, "out of space")
-	a.Refused(second.Detach(true), durable.ErrUnavailable)
+	a.Refused(first.Detach(durable.Detached), durable.ErrUnavailable, "out of space")
+	a.Refused(second.Detach(durable.Detached), durable.ErrUnavailable)
 }
 
 func TestReadAheadIsBoundedInBytes(t *testing.T) {
@@ -41,7 +41,7 @@ func TestReadAheadIsBoundedInBytes(t *testing.T) {
 		a.Publish("d", number+large)
 		holder.Read()
 	}
-	a.Must(holder.Detach(true))
+	a.Must(holder.Detach(durable.Detached))
 
 	b := join(t, servers, "c")
 	for _, n := range []*node{a, b} {
@@ -51,6 +51,6 @@ func TestReadAheadIsBoundedInBytes(t *testing.T) {
 		if fetched := n.link.fetches.Load() - before; fetched == 0 || fetched > 2 {
 			t.Errorf("one message took %d fetches of 400 KiB", fetched)
 		}
-		n.Must(r.Detach(true))
+		n.Must(r.Detach(durable.Detached))
 	}
 }

@@ -61,7 +61,7 @@ func TestAFullNATSRefusesPublishesAndCanBeDrained(t *testing.T) {
 		b := join(t, servers, "c")
 		r := b.Attach("d", "", 0)
 		r.Handle(stored...)
-		b.Must(r.Detach(true))
+		b.Must(r.Detach(durable.Detached))
 		b.WantBacklog("d", 0)
 		a.eventually("there is room", func() bool { return a.tryPublish("d", stored[0]) == nil })
 	})

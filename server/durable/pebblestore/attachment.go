@@ -45,18 +45,7 @@ func (c *consumer) Err() error {
 	return c.err
 }
 
-func (c *consumer) Detach(clean bool) error {
-	if clean {
-		return c.leave(durable.Detached)
-	}
-	return c.leave(durable.Broken)
-}
-
-func (c *consumer) Dismiss() error {
-	return c.leave(durable.Dismissed)
-}
-
-func (c *consumer) leave(how durable.Ending) error {
+func (c *consumer) Detach(how durable.Ending) error {
 	s := c.queue.store
 	s.mu.Lock()
 	err := durable.Errorf(durable.ErrUnavailable, c.queue.settings.Name, "no longer has this consumer, which detached")

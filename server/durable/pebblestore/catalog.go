@@ -221,7 +221,7 @@ func (s *Store) Attach(ctx context.Context, attachment durable.Attachment) (dura
 	s.mu.Unlock()
 
 	if err := saving.wait(ctx); err != nil {
-		_ = c.Detach(false) // it holds nothing, and only a clean detach can fail
+		_ = c.Detach(durable.Broken) // it holds nothing, and only a clean detach can fail
 		return nil, durable.Status{}, err
 	}
 	return c, status, nil

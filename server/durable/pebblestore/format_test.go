@@ -46,7 +46,7 @@ func TestWriteFixture(t *testing.T) {
 	r.Want("held", "done", "bad")
 	r.Ack(r.Sequences("done"))
 	r.Nack(r.Sequences("bad"), 0)
-	h.Must(r.Detach(true))
+	h.Must(r.Detach(durable.Detached))
 	h.Append([]hub.Message{fixtureMessage})
 	h.Put(durable.Settings{Name: "delays"})
 	h.Publish("delays", "waiting", "due")

@@ -87,7 +87,7 @@ func workUntilPowerLoss(t *testing.T, files *vfs.MemFS, random *rand.Rand, now p
 				r.Ack([]uint64{d.Sequence})
 			}
 		}
-		h.Must(r.Detach(true))
+		h.Must(r.Detach(durable.Detached))
 		record(&now.settled, last)
 	}
 	h.Must(h.Store.Close())

@@ -150,7 +150,7 @@ func TestANewcomerAtFirstLeavesTheQueueToRunningConsumers(t *testing.T) {
 	for range 20 {
 		look := h.Attach("d", "", 0)
 		next, _ := look.Next(halfClosed)
-		if h.Must(look.Detach(true)); len(next.Items) == 0 {
+		if h.Must(look.Detach(durable.Detached)); len(next.Items) == 0 {
 			return
 		}
 	}

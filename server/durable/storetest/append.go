@@ -87,7 +87,7 @@ var appendTests = []test{
 		}
 		r := h.Attach("small", "", 0)
 		r.Handle(first, "3")
-		h.Must(r.Detach(true))
+		h.Must(r.Detach(durable.Detached))
 		h.Publish("c", second)
 		h.Attach("roomy", "", 0).Want(first, "3", second)
 	}},
@@ -102,7 +102,7 @@ var appendTests = []test{
 
 		look := h.Attach("d", "", 0)
 		look.Want("3")
-		h.Must(look.Detach(true))
+		h.Must(look.Detach(durable.Detached))
 		r := h.Attach("d", "", 0)
 		r.Handle("3", "4", "5")
 		h.Publish("d", "6")
@@ -120,7 +120,7 @@ var appendTests = []test{
 		h.Publish("d", "3", "4", "5", "6", "7")
 		crashing.Want("6") // with the loss of 3, 4 and 5, in a response that it never gets to
 		crashing.Ack(crashing.Sequences("1", "2"))
-		h.Must(crashing.Detach(false))
+		h.Must(crashing.Detach(durable.Broken))
 
 		for _, step := range []struct {
 			want    string
@@ -131,7 +131,7 @@ var appendTests = []test{
 				h.Fatalf("told of %d dropped before %s, want %d", r.Dropped, step.want, step.dropped)
 			}
 			r.Ack(r.Sequences(step.want[:1]))
-			h.Must(r.Detach(false))
+			h.Must(r.Detach(durable.Broken))
 		}
 	}},
 
@@ -143,7 +143,7 @@ var appendTests = []test{
 		h.Publish("d", "3", "4")
 		h.WantBacklog("d", 2)
 		stalled.Ack(stalled.Sequences("1"))
-		h.Must(stalled.Detach(false))
+		h.Must(stalled.Detach(durable.Broken))
 		r := h.Attach("d", "", 0)
 		r.Want("3", "4")
 		if r.Dropped != 1 {

@@ -86,7 +86,7 @@ var catalogTests = []test{
 			if err != nil {
 				return err
 			}
-			return c.Detach(true)
+			return c.Detach(durable.Detached)
 		}
 		h.Refused(attach(durable.Settings{}), durable.ErrNotFound, `"d"`)
 		h.Must(attach(durable.Settings{Channels: []string{"a", "b"}, MaxFailures: 3}))

@@ -14,7 +14,7 @@ var deliveryTests = []test{
 		r := h.Attach("d", "", 0)
 		r.Want("1", "2", "3")
 		r.Ack(r.Sequences("1", "1", "unknown"))
-		h.Must(r.Detach(false))
+		h.Must(r.Detach(durable.Broken))
 		h.Publish("d", "4")
 		h.Attach("d", "", 0).Want("2#2", "3#2", "4")
 	}},
@@ -70,7 +70,7 @@ var deliveryTests = []test{
 		first.Want("1", "2")
 		second := h.Attach("d", "", 0)
 		second.Want("3", "4")
-		h.Must(first.Detach(false))
+		h.Must(first.Detach(durable.Broken))
 		second.Want("1#2", "2#2")
 	}},
 
@@ -84,7 +84,7 @@ var deliveryTests = []test{
 		r.Want("1#2", "2#2", "3")
 
 		frozen.Nack(frozen.Sequences("1"), 1)
-		h.Must(frozen.Detach(false))
+		h.Must(frozen.Detach(durable.Broken))
 		r.WantNothing()
 		if consumers := h.Status("d").Consumers; consumers != 1 {
 			h.Fatalf("%d consumers, want 1", consumers)
@@ -97,7 +97,7 @@ var deliveryTests = []test{
 		for range 3 {
 			look := h.Attach("d", "", 0)
 			look.Want("1", "2")
-			h.Must(look.Detach(true))
+			h.Must(look.Detach(durable.Detached))
 		}
 		h.Attach("d", "", 0).Want("1", "2")
 	}},
@@ -109,7 +109,7 @@ var deliveryTests = []test{
 			first, second := fmt.Sprint(i, "a"), fmt.Sprint(i, "b")
 			h.Publish("d", first, second)
 			running.Want(first)
-			h.Must(h.Attach("d", "", 0).Detach(true))
+			h.Must(h.Attach("d", "", 0).Detach(durable.Detached))
 			running.Ack(running.Sequences(first))
 			running.Handle(second)
 		}

@@ -36,7 +36,7 @@ var failureTests = []test{
 		r.Want("1", "2")
 		r.Nack(r.Sequences("1"), time.Hour)
 		r.Nack(r.Sequences("2"), brief)
-		h.Must(r.Detach(true))
+		h.Must(r.Detach(durable.Detached))
 		h.Reopen()
 		again := h.Attach("d", "", 0)
 		again.Handle("2#2")
@@ -45,7 +45,7 @@ var failureTests = []test{
 		}
 		again.WantNothing()
 		again.Ack(r.Sequences("1"))
-		h.Must(again.Detach(true))
+		h.Must(again.Detach(durable.Detached))
 		h.Reopen()
 		h.WantBacklog("d", 0)
 	}},
@@ -94,7 +94,7 @@ var failureTests = []test{
 
 		dead := h.Attach("d.dead", "", 0)
 		dead.Handle(first)
-		h.Must(dead.Detach(true))
+		h.Must(dead.Detach(durable.Detached))
 		r.Nack(r.Sequences(second), 0)
 		h.Attach("d.dead", "", 0).Want(second)
 	}},
@@ -127,7 +127,7 @@ func crashOnPoison(h *Harness, r *Reader, last string) (crashed bool) {
 		var handled []uint64
 		for _, d := range next.Items {
 			if string(d.Message.Payload) == "poison" {
-				h.Must(r.Detach(false))
+				h.Must(r.Detach(durable.Broken))
 				return true
 			}
 			handled = append(handled, d.Sequence)
@@ -135,7 +135,7 @@ func crashOnPoison(h *Harness, r *Reader, last string) (crashed bool) {
 		}
 		r.Ack(handled)
 	}
-	h.Must(r.Detach(true))
+	h.Must(r.Detach(durable.Detached))
 	return false
 }
 

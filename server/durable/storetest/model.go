@@ -74,9 +74,9 @@ func (m *model) act(c *modelConsumer, roll int) {
 	case roll < 93:
 		m.answer(c, false)
 	default:
-		clean := m.random.IntN(2) == 0
-		m.Must(c.Detach(clean))
-		m.remove(c, clean)
+		how := []durable.Ending{durable.Detached, durable.Broken, durable.Dismissed}[m.random.IntN(3)]
+		m.Must(c.Detach(how))
+		m.remove(c, how)
 	}
 }
 
@@ -95,7 +95,7 @@ func (m *model) publish() {
 func (m *model) reopen() {
 	m.Reopen()
 	for len(m.consumers) > 0 {
-		m.remove(m.consumers[0], false)
+		m.remove(m.consumers[0], durable.Dismissed)
 	}
 }
 
@@ -104,14 +104,14 @@ func (m *model) attach() {
 	c.Reader = m.Attach("d", c.name, c.window)
 	if i := slices.IndexFunc(m.consumers, func(old *modelConsumer) bool { return old.name == c.name }); i >= 0 {
 		m.consumers[i].WantEnd(durable.ErrReplaced)
-		m.remove(m.consumers[i], false)
+		m.remove(m.consumers[i], durable.Dismissed)
 	}
 	m.consumers = append(m.consumers, c)
 }
 
-func (m *model) remove(c *modelConsumer, clean bool) {
+func (m *model) remove(c *modelConsumer, how durable.Ending) {
 	for _, message := range m.heldBy(c) {
-		if message.holder = nil; clean && !c.answered {
+		if message.holder = nil; how == durable.Detached && !c.answered {
 			message.attempts--
 		}
 	}

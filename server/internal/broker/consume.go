@@ -49,7 +49,7 @@ func (c *Caller) Attach(ctx context.Context, peer Peer, attachment durable.Attac
 		err = c.broker.register(consumer)
 	}
 	if err != nil {
-		return nil, durable.Status{}, errors.Join(err, stored.Detach(true))
+		return nil, durable.Status{}, errors.Join(err, stored.Detach(durable.Detached))
 	}
 	return consumer, status, nil
 }
@@ -129,12 +129,12 @@ func (c *Consumer) Done() <-chan struct{} { return c.stored.Done() }
 // Detach ends the consumer, as [durable.Consumer.Detach] does. It may be repeated.
 // If the broker has ended it, Detach returns that cause at once, so that a store
 // which is away does not keep the client from hearing it.
-func (c *Consumer) Detach(clean bool) error {
+func (c *Consumer) Detach(how durable.Ending) error {
 	c.caller.broker.sessions.remove(c)
 	if cause := c.cause.Load(); cause != nil {
 		return cause
 	}
-	return c.stored.Detach(clean)
+	return c.stored.Detach(how)
 }
 
 func (c *Consumer) recheck() *Error {
@@ -152,15 +152,14 @@ func (c *Consumer) end(cause *Error) {
 		return
 	}
 	b := c.caller.broker
-	leave := c.stored.Dismiss
+	how := durable.Dismissed
 	if cause.Reason != ShuttingDown {
 		b.recordCut(c.id, c.peer, c.caller, cause)
-		// What a consumer was refused is no attempt.
-		leave = func() error { return c.stored.Detach(true) }
+		how = durable.Detached // what a consumer was refused is no attempt
 	}
 	b.tasks.Go(func() {
 		b.sessions.remove(c)
-		if err := leave(); err != nil {
+		if err := c.stored.Detach(how); err != nil {
 			b.config.Logger.Warn("could not save a consumer's acknowledgements", "durable", c.name, "error", err)
 		}
 	})

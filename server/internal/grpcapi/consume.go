@@ -38,7 +38,7 @@ func (s *durablesService) Consume(stream pubsubv1.Durables_ConsumeServer) error 
 	if err != nil {
 		return err
 	}
-	defer consumer.Detach(false) //nolint:errcheck // the stream has ended already, with an error of its own
+	defer consumer.Detach(durable.Broken) //nolint:errcheck // the stream has ended already, with an error of its own
 	c.consumer, c.text = consumer, attach.GetText()
 	s.readers.Go(func() {
 		<-consumer.Done()
@@ -56,7 +56,11 @@ func (s *durablesService) Consume(stream pubsubv1.Durables_ConsumeServer) error 
 	detached := make(chan error, 1)
 	s.read(c.readAnswers, func(err error) {
 		detaching.Store(true)
-		if failure := consumer.Detach(errors.Is(err, io.EOF)); failure != nil {
+		how := durable.Broken
+		if errors.Is(err, io.EOF) {
+			how = durable.Detached
+		}
+		if failure := consumer.Detach(how); failure != nil {
 			err = failure
 		}
 		detached <- err
