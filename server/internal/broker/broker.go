@@ -12,6 +12,7 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/pubsub/pubsub/hub"
 	"github.com/pubsub/pubsub/server/auth"
@@ -42,6 +43,8 @@ type Broker struct {
 
 	running context.Context
 	stop    context.CancelCauseFunc
+	overdue context.Context // ends when a shutdown can wait no longer for the store or the cluster
+	giveUp  context.CancelFunc
 	tasks   sync.WaitGroup
 
 	node         *cluster.Node // or nil
@@ -60,6 +63,7 @@ func New(config Config) *Broker {
 	b.users.Store(config.Users)
 	b.counters.refused, b.counters.cuts = map[Reason]int64{}, map[Reason]int64{}
 	b.running, b.stop = context.WithCancelCause(context.Background())
+	b.overdue, b.giveUp = context.WithCancel(context.Background())
 	if config.Network != nil {
 		b.join()
 	} else {
@@ -73,8 +77,12 @@ func New(config Config) *Broker {
 func (b *Broker) Config() Config { return b.config }
 
 // Shutdown refuses further work and ends every session. Subscribers may still
-// read what was waiting for them.
+// read what was waiting for them. The last fifth of the time before ctx's deadline
+// is kept for telling clients why, so nothing else is waited for then.
 func (b *Broker) Shutdown(ctx context.Context) {
+	if deadline, ok := ctx.Deadline(); ok {
+		time.AfterFunc(time.Until(deadline)/5*4, b.giveUp)
+	}
 	b.handOver(ctx)
 	b.stop(ErrShuttingDown)
 	b.endAll(ErrShuttingDown)

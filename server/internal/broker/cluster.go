@@ -109,6 +109,7 @@ func (b *Broker) handOver(ctx context.Context) {
 	})
 	select {
 	case <-withdrawn:
+	case <-b.overdue.Done():
 	case <-ctx.Done():
 	}
 }

@@ -1,7 +1,9 @@
 package broker
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"io"
 	"sync"
 )
@@ -9,6 +11,8 @@ import (
 // maxPipelineBytes is the memory of one pipeline's waiting batches, past which
 // Submit waits too.
 const maxPipelineBytes = 8 << 20
+
+var errOverdue = Errorf(Unavailable, "the server has to stop, and could wait no longer; the outcome of unanswered publishes is unknown")
 
 // An accepted batch passes through these stages, each of which may have to wait.
 const (
@@ -23,13 +27,15 @@ const (
 type Pipeline struct {
 	caller *Caller
 	source Source
-	ctx    context.Context // of the stream
+	ctx    context.Context // of the stream, but it also ends once a shutdown is overdue
+	forget func()
 	answer func(*Batch) error
 
 	ended context.Context
 	stop  context.CancelCauseFunc
 
 	submitting chan struct{} // a lock that, unlike a mutex, can be waited for under synctest
+	refused    error         // by the last submit
 
 	mu      sync.Mutex
 	changed sync.Cond
@@ -41,12 +47,16 @@ type Pipeline struct {
 // NewPipeline returns a pipeline, which must be closed. It calls answer for each
 // batch, in order and one at a time; an error from that ends the pipeline.
 func (c *Caller) NewPipeline(ctx context.Context, answer func(*Batch) error) (*Pipeline, error) {
-	p := &Pipeline{caller: c, source: c.broker.newOrderedSource(), ctx: ctx, answer: answer, submitting: make(chan struct{}, 1)}
+	p := &Pipeline{caller: c, source: c.broker.newOrderedSource(), answer: answer, submitting: make(chan struct{}, 1)}
 	p.changed.L = &p.mu
 	p.ended, p.stop = context.WithCancelCause(context.Background())
 	if err := c.broker.register(p); err != nil {
 		return nil, err
 	}
+	var cancel context.CancelCauseFunc
+	p.ctx, cancel = context.WithCancelCause(ctx)
+	unwatch := context.AfterFunc(c.broker.overdue, func() { cancel(errOverdue) })
+	p.forget = func() { unwatch(); cancel(nil) }
 	return p, nil
 }
 
@@ -55,8 +65,8 @@ func (p *Pipeline) Submit(batch *Batch) error {
 	p.submitting <- struct{}{}
 	defer func() { <-p.submitting }()
 	if p.ended.Err() == nil {
-		if err := p.submit(batch); err != nil {
-			p.stop(err)
+		if p.refused = p.submit(batch); p.refused != nil {
+			p.stop(p.refused)
 		}
 	}
 	if p.ended.Err() != nil {
@@ -96,6 +106,11 @@ func (p *Pipeline) pass(stage int, batch *Batch, mustWait bool) error {
 func (p *Pipeline) work(stage int, batch *Batch) (err error) {
 	b := p.caller.broker
 	defer b.Recover(&err)
+	defer func() {
+		if errors.Is(err, context.Canceled) && p.ctx.Err() != nil {
+			err = context.Cause(p.ctx)
+		}
+	}()
 	if stage == stageDeliver {
 		if err := b.deliver(p.ctx, p.source, batch); err != nil {
 			return err
@@ -149,13 +164,19 @@ func (p *Pipeline) Finish(cause error) {
 // Context is cancelled, with the cause, once the pipeline takes no more batches.
 func (p *Pipeline) Context() context.Context { return p.ended }
 
-// Close ends the pipeline, and returns when answer will not be called again.
-func (p *Pipeline) Close() {
+// Close ends the pipeline, and returns when answer will not be called again. The error
+// is why it ended; but that of a batch which failed afterwards comes first, since it may
+// say that an outcome is unknown.
+func (p *Pipeline) Close() error {
 	p.stop(io.ErrClosedPipe)
 	p.submitting <- struct{}{}
 	defer func() { <-p.submitting }()
 	p.Drain()
 	p.caller.broker.sessions.remove(p)
+	p.forget()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return cmp.Or(p.failed, p.refused, context.Cause(p.ended))
 }
 
 func (p *Pipeline) recheck() *Error {

@@ -56,7 +56,6 @@ func (s *pubSubService) PublishStream(stream pubsubv1.PubSub_PublishStreamServer
 	if err != nil {
 		return err
 	}
-	defer pipeline.Close()
 
 	s.read(func() error {
 		for {
@@ -78,7 +77,7 @@ func (s *pubSubService) PublishStream(stream pubsubv1.PubSub_PublishStreamServer
 	}, pipeline.Finish)
 
 	<-pipeline.Context().Done()
-	return context.Cause(pipeline.Context())
+	return pipeline.Close()
 }
 
 func receipts(batch *broker.Batch) *pubsubv1.PublishStreamResponse {

@@ -1,6 +1,7 @@
 package redisapi
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"io"
@@ -155,7 +156,7 @@ func (c *connection) converse() {
 func (c *connection) farewell() {
 	c.end(errHungUp) // waits for the call that came first
 	c.drain()
-	c.closePipeline()
+	unknown := c.closePipeline()
 	c.input.release()
 	c.parser, c.transaction = parser{}, nil
 	deadline := time.Now().Add(farewellTimeout)
@@ -179,7 +180,7 @@ func (c *connection) farewell() {
 		cause = c.dismissSender(cause)
 	}
 	c.replies.muted = false
-	c.replies.fail(cause)
+	c.replies.fail(cmp.Or(unknown, cause)) // an unanswered PUBLISH takes this for its reply
 	if last := c.replies.bytes(); len(last) > 0 {
 		_, _ = c.conn.Write(last)
 	}

@@ -22,7 +22,7 @@ func (c *connection) logInAsConnected() {
 // become replaces the caller, which is nil for a stranger, and ends the sessions of
 // the last one. Every caller has a pipeline, through which the broker can end it.
 func (c *connection) become(caller *broker.Caller) {
-	c.closePipeline()
+	_ = c.closePipeline() // it has been drained, and a failure has ended the connection
 	if c.sender != nil {
 		c.flush()
 		_ = c.conn.SetWriteDeadline(time.Now().Add(farewellTimeout))
@@ -48,12 +48,16 @@ func (c *connection) become(caller *broker.Caller) {
 	c.unwatch = context.AfterFunc(pipeline.Context(), func() { c.end(context.Cause(pipeline.Context())) })
 }
 
-func (c *connection) closePipeline() {
+// closePipeline returns an error only if the outcome of a publish is unknown.
+func (c *connection) closePipeline() (unknown error) {
 	if c.pipeline != nil {
 		c.unwatch()
-		c.pipeline.Close()
+		if err := broker.AsError(c.pipeline.Close()); err != nil && err.Reason == broker.Unavailable {
+			unknown = err
+		}
 		c.pipeline = nil
 	}
+	return unknown
 }
 
 // logIn takes a token for the password. The user is its owner, or "default".

@@ -1,0 +1,57 @@
+package redisapi_test
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/pubsub/pubsub/client"
+	"github.com/pubsub/pubsub/hub"
+	"github.com/pubsub/pubsub/server"
+	"github.com/pubsub/pubsub/server/durable"
+)
+
+// An absentStore takes messages and never says what became of them, like JetStream
+// during an election.
+type absentStore struct{ durable.Store }
+
+func (absentStore) Append(messages []hub.Message, _ []bool) durable.Commit {
+	commit := &absentCommit{durable.NewOutcomes(len(messages))}
+	commit.Accept(0, 1)
+	return commit
+}
+
+func (absentStore) Close() error { return nil }
+
+type absentCommit struct{ durable.Outcomes }
+
+func (*absentCommit) Wait(ctx context.Context) error {
+	<-ctx.Done()
+	return ctx.Err()
+}
+
+func TestShutdownTellsPublishersOfBothProtocolsThatAnOutcomeIsUnknown(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const reason = "the server has to stop, and could wait no longer; the outcome of unanswered publishes is unknown"
+		f := inMemory(t, func(c *server.Config) {
+			c.OpenStore = func(durable.Options) (durable.Store, error) { return absentStore{}, nil }
+		})
+		p := f.connect()
+		p.send(command("PUBLISH", "orders", "1"))
+		published := make(chan error)
+		go func() {
+			_, err := f.Client().Publish(t.Context(), "orders", nil)
+			published <- err
+		}()
+		synctest.Wait()
+
+		go f.shutDown(5 * time.Second)
+		p.expectEnd("-ERR " + reason)
+		err := <-published
+		if refusal, ok := errors.AsType[*client.Error](err); !ok || refusal.Reason != client.ReasonUnavailable || refusal.Detail != reason {
+			t.Errorf("over gRPC: %v", err)
+		}
+	})
+}
