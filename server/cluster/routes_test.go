@@ -13,7 +13,7 @@ func TestAStoppingNodeIsPreferredToAMemberThatIsUnsubscribing(t *testing.T) {
 	stopping.announce(topic, 1)
 	stopping.setStopping()
 	unsubscribing.announce(topic, 1)
-	unsubscribing.addLeaving([]hub.Topic{topic}, 1)
+	unsubscribing.leave([]hub.Topic{topic}, func() {})
 
 	wanted := new(peer)
 	group := interest{holders: []holder{
@@ -25,4 +25,29 @@ func TestAStoppingNodeIsPreferredToAMemberThatIsUnsubscribing(t *testing.T) {
 			t.Fatal("a message went to the member that may be gone before it arrives")
 		}
 	}
+}
+
+func TestANodeIsRankedByWhoStaysAtEveryStepOfAnUnsubscribe(t *testing.T) {
+	topic := hub.Topic{Name: "jobs", Group: "workers"}
+	var r routes
+	want := func(when string, s standing) {
+		t.Helper()
+		if got := r.table.get(nil, topic); got != s {
+			t.Errorf("%s: got %+v, want %+v", when, got, s)
+		}
+	}
+	r.announce(topic, 2)
+	done := r.leave([]hub.Topic{topic}, func() { want("one of two is leaving", standing{2, rankReady, 1}) })
+	r.announce(topic, 1)
+	want("it has gone", standing{1, rankReady, 1})
+	done()
+	want("it is done", standing{1, rankReady, 1})
+
+	r.announce(topic, 2)
+	done = r.leave([]hub.Topic{topic}, func() { r.announce(topic, 1) })
+	want("the other hung up meanwhile", standing{1, rankLeaving, 1})
+	r.announce(topic, 0)
+	done()
+	r.announce(topic, 1)
+	want("a new one has come", standing{1, rankReady, 1})
 }

@@ -128,10 +128,7 @@ func (t *Term) callAll(ctx context.Context, kind recordKind) error {
 // once those already on their way have arrived. The members can then unsubscribe
 // and lose nothing, after which the caller calls done.
 func (t *Term) Withdraw(groups []hub.Topic) (done func()) {
-	routes := &t.node.routes
-	routes.addLeaving(groups, 1)
-	t.awaitFlights()
-	return func() { routes.addLeaving(groups, -1) }
+	return t.node.routes.leave(groups, t.awaitFlights)
 }
 
 // HandOver is Withdraw for every group, and for good: from now on this node gets a
