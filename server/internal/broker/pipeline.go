@@ -12,7 +12,7 @@ import (
 // Submit waits too.
 const maxPipelineBytes = 8 << 20
 
-var errOverdue = Errorf(Unavailable, "the server has to stop, and could wait no longer; the outcome of unanswered publishes is unknown")
+var errOverdue = Errorf(Unavailable, "server unavailable: it has to stop and could wait no longer, so the outcome of unanswered publishes is unknown")
 
 // An accepted batch passes through these stages, each of which may have to wait.
 const (

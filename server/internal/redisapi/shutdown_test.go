@@ -34,7 +34,7 @@ func (*absentCommit) Wait(ctx context.Context) error {
 
 func TestShutdownTellsPublishersOfBothProtocolsThatAnOutcomeIsUnknown(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		const reason = "the server has to stop, and could wait no longer; the outcome of unanswered publishes is unknown"
+		const reason = "server unavailable: it has to stop and could wait no longer, so the outcome of unanswered publishes is unknown"
 		f := inMemory(t, func(c *server.Config) {
 			c.OpenStore = func(durable.Options) (durable.Store, error) { return absentStore{}, nil }
 		})
