@@ -184,7 +184,10 @@ func TestWhatThePromisesAllowRaisesNoAlarm(t *testing.T) {
 			s.fault(history.Cut, s.publisher)
 		},
 		"a late answer to a stalled publisher": func(s *script) { s.late.End += 3 * time.Second; s.fault(history.Stall, s.publisher) },
-		"a late answer from a cluster":         func(s *script) { s.late.End += 3 * time.Second; s.Nodes = 3 },
+		"a late answer to a publisher whose messages keep arriving": func(s *script) {
+			s.three.End = event(s.reader, s.three).At + time.Second
+		},
+		"a late answer from a cluster": func(s *script) { s.late.End += 3 * time.Second; s.Nodes = 3 },
 		"a subscription that was never confirmed, counted": func(s *script) {
 			s.first.Commands = append(s.first.Commands, history.Command{At: s.late.Start, Kind: history.Subscribe, Names: []string{"a"}})
 			s.late.Receivers = 1
