@@ -72,7 +72,7 @@ func (a *analysis) justified(s *history.Session) bool {
 	case history.SlowConsumer:
 		return true // the healthy checker judges it
 	case history.Unavailable:
-		return a.Nodes > 1
+		return a.Nodes > 1 || len(s.Commands) == 0 && s.Durable == "" && a.explains(s, history.Terminate) // a publisher
 	case history.ShuttingDown:
 		return a.explains(s, history.Terminate)
 	case history.Denied:

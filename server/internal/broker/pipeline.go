@@ -12,7 +12,8 @@ import (
 // Submit waits too.
 const maxPipelineBytes = 8 << 20
 
-var errOverdue = Errorf(Unavailable, "server unavailable: it has to stop and could wait no longer, so the outcome of unanswered publishes is unknown")
+// ErrOverdue ends a publisher whose answers a shutdown cannot give.
+var ErrOverdue = Errorf(Unavailable, "server unavailable: it has to stop and could wait no longer, so the outcome of unanswered publishes is unknown")
 
 // An accepted batch passes through these stages, each of which may have to wait.
 const (
@@ -55,7 +56,7 @@ func (c *Caller) NewPipeline(ctx context.Context, answer func(*Batch) error) (*P
 	}
 	var cancel context.CancelCauseFunc
 	p.ctx, cancel = context.WithCancelCause(ctx)
-	unwatch := context.AfterFunc(c.broker.overdue, func() { cancel(errOverdue) })
+	unwatch := context.AfterFunc(c.broker.overdue, func() { cancel(ErrOverdue) })
 	p.forget = func() { unwatch(); cancel(nil) }
 	return p, nil
 }
@@ -134,7 +135,7 @@ func (p *Pipeline) workOff(stage int) {
 			err := p.work(stage, batch)
 			p.mu.Lock()
 			if err != nil {
-				p.failed = err
+				p.failed = cmp.Or(p.failed, err)
 				p.stop(err)
 			}
 		}

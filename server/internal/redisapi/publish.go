@@ -90,6 +90,10 @@ func (c *connection) drain() {
 
 // answer is called by the pipeline, on any goroutine.
 func (c *connection) answer(published *broker.Batch) error {
+	if c.sender != nil && c.server.broker.Context().Err() != nil {
+		// The mailbox takes no more replies, and the farewell would pass for a refusal.
+		return broker.ErrOverdue
+	}
 	for i, receivers := range published.Receivers {
 		if refusal := published.Refusal(i); refusal != nil {
 			c.replies.fail(refusal)

@@ -15,21 +15,31 @@ import (
 
 // An absentStore takes messages and never says what became of them, like JetStream
 // during an election.
-type absentStore struct{ durable.Store }
+type absentStore struct {
+	durable.Store
+	back chan struct{} // closed if it answers after all
+}
 
-func (absentStore) Append(messages []hub.Message, _ []bool) durable.Commit {
-	commit := &absentCommit{durable.NewOutcomes(len(messages))}
+func (s absentStore) Append(messages []hub.Message, _ []bool) durable.Commit {
+	commit := &absentCommit{durable.NewOutcomes(len(messages)), s.back}
 	commit.Accept(0, 1)
 	return commit
 }
 
 func (absentStore) Close() error { return nil }
 
-type absentCommit struct{ durable.Outcomes }
+type absentCommit struct {
+	durable.Outcomes
+	back chan struct{}
+}
 
-func (*absentCommit) Wait(ctx context.Context) error {
-	<-ctx.Done()
-	return ctx.Err()
+func (c *absentCommit) Wait(ctx context.Context) error {
+	select {
+	case <-c.back:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 func TestShutdownTellsPublishersOfBothProtocolsThatAnOutcomeIsUnknown(t *testing.T) {
@@ -53,5 +63,23 @@ func TestShutdownTellsPublishersOfBothProtocolsThatAnOutcomeIsUnknown(t *testing
 		if refusal, ok := errors.AsType[*client.Error](err); !ok || refusal.Reason != client.ReasonUnavailable || refusal.Detail != reason {
 			t.Errorf("over gRPC: %v", err)
 		}
+	})
+}
+
+func TestASubscribersPublishThatSucceedsDuringShutdownDoesNotLookRefused(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := absentStore{back: make(chan struct{})}
+		f := inMemory(t, func(c *server.Config) {
+			c.OpenStore = func(durable.Options) (durable.Store, error) { return store, nil }
+		})
+		p := f.connect()
+		p.do("subscribe a;unsubscribe a", "[subscribe a :1]", "[unsubscribe a :0]")
+		p.send(command("PUBLISH", "orders", "1"))
+		synctest.Wait()
+
+		go f.shutDown(5 * time.Second)
+		synctest.Wait()
+		close(store.back)
+		p.expectEnd("-ERR server unavailable: …")
 	})
 }
