@@ -42,6 +42,7 @@ type group struct {
 	name    string
 	index   int // in groups.all
 	members roster
+	leaving int // of those
 	turn    atomic.Uint64
 }
 
@@ -50,6 +51,7 @@ type subscription struct {
 	audience *audience
 	group    *group // or nil
 	index    int    // in its roster
+	leaving  bool
 }
 
 // A roster is dense, for publishers to walk, and changes in constant time.
@@ -90,6 +92,9 @@ func (a *audience) group(name string) *group {
 
 func (a *audience) remove(place *subscription) {
 	a.size--
+	if place.leaving {
+		place.group.leaving--
+	}
 	members := place.roster()
 	(*members)[len(*members)-1].subscription.index = place.index
 	*members = swapOut(*members, place.index)

@@ -38,9 +38,10 @@ type Options struct {
 	// The last tenth is kept for subscribers that hold few patterns. See also
 	// [match.NestedFactor] and [match.WeightBytes].
 	MaxAlikePatterns int
-	// Observe, if set, is told the new number of a topic's subscribers, before the
-	// change is confirmed. It runs under the hub's locks, and must not use the hub.
-	Observe func(topic Topic, subscribers int)
+	// Observe, if set, is told the new number of a topic's subscribers, and how many
+	// of them are marked as leaving, before the change is confirmed. It runs under the
+	// hub's locks, and must not use the hub.
+	Observe func(topic Topic, subscribers, leaving int)
 }
 
 const stripeCount = 256
@@ -203,9 +204,14 @@ func (h *Hub) Lagging() map[Topic]int {
 }
 
 func (h *Hub) observe(place *subscription) {
-	if h.options.Observe != nil {
-		h.options.Observe(place.audience.topic(place.groupName()), len(*place.roster()))
+	if h.options.Observe == nil {
+		return
 	}
+	leaving := 0
+	if place.group != nil {
+		leaving = place.group.leaving
+	}
+	h.options.Observe(place.audience.topic(place.groupName()), len(*place.roster()), leaving)
 }
 
 // Buffered is the memory that mailboxes hold now, in bytes.

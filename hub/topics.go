@@ -87,6 +87,27 @@ func (s *Subscriber) subscribe(topic Topic, pattern *match.Pattern) (outcome, er
 	return s.confirm(topic.Kind, true, topic.Name), nil
 }
 
+// MarkLeaving tells [Options.Observe] that a subscription in a group is about to be
+// removed, and reports whether there is one. It gets messages until then.
+func (s *Subscriber) MarkLeaving(kind Kind, name string) bool {
+	s.topicsMu.Lock()
+	defer s.topicsMu.Unlock()
+	place, found := s.topics[kind].Get(name)
+	if !found || place.group == nil {
+		return false
+	}
+	h := s.mailbox.hub
+	lock := h.lockOf(kind, name)
+	lock.Lock()
+	defer lock.Unlock()
+	if !place.leaving {
+		place.leaving = true
+		place.group.leaving++
+		h.observe(place)
+	}
+	return true
+}
+
 // Unsubscribe removes a subscription, if it is there, and queues a confirmation.
 func (s *Subscriber) Unsubscribe(kind Kind, name string) {
 	s.topicsMu.Lock()
@@ -152,16 +173,6 @@ func (s *Subscriber) Count() int {
 
 func (s *Subscriber) count() int {
 	return s.topics[Channel].Len() + s.topics[Pattern].Len()
-}
-
-// Group is the group under which the subscriber holds a name, if any.
-func (s *Subscriber) Group(kind Kind, name string) string {
-	s.topicsMu.Lock()
-	defer s.topicsMu.Unlock()
-	if place, found := s.topics[kind].Get(name); found {
-		return place.groupName()
-	}
-	return ""
 }
 
 // Topics lists the subscriptions, in no order.

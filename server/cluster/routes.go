@@ -21,33 +21,27 @@ type routes struct {
 	table table
 	peers []*peer // replaced, never changed
 	// The local members of each group that should be passed over.
-	lagging  map[hub.Topic]int
-	leaving  map[hub.Topic]leavers
-	stopping bool
-}
-
-// leavers counts the members of a group that are unsubscribing. One that the hub has
-// let go must stop counting in the same announcement, or a member that is staying
-// would be taken for it.
-type leavers struct {
-	all  int
-	due  int // of all: nothing is on its way to them, and they go at any moment
-	gone int // of those
+	lagging, leaving map[hub.Topic]int
+	stopping         bool
 }
 
 // announce is the hub's observer.
-func (r *routes) announce(topic hub.Topic, subscribers int) {
+func (r *routes) announce(topic hub.Topic, subscribers, leaving int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if l, ok := r.leaving[topic]; ok {
-		l.gone = min(l.due, l.gone+max(0, r.table.get(nil, topic).subscribers-subscribers))
-		r.leaving[topic] = l
+	if r.leaving == nil {
+		r.leaving = map[hub.Topic]int{}
+	}
+	if leaving > 0 {
+		r.leaving[topic] = leaving
+	} else {
+		delete(r.leaving, topic)
 	}
 	r.announceLocked(topic, subscribers)
 }
 
 func (r *routes) announceLocked(topic hub.Topic, subscribers int) {
-	staying := subscribers - r.leaving[topic].all + r.leaving[topic].gone
+	staying := subscribers - r.leaving[topic]
 	s := standing{subscribers, rankLeaving, subscribers}
 	if ready := staying - r.lagging[topic]; ready > 0 {
 		s.rank, s.weight = rankReady, ready
@@ -107,33 +101,6 @@ func (r *routes) setLagging(lagging map[hub.Topic]int) {
 		for topic := range groups {
 			r.reconsider(topic)
 		}
-	}
-}
-
-// leave passes over one member of each group. It calls drain to let what is on its way
-// to them arrive, and the caller calls done once they have gone.
-func (r *routes) leave(groups []hub.Topic, drain func()) (done func()) {
-	r.changeLeavers(groups, func(l *leavers) { l.all++ })
-	drain()
-	r.changeLeavers(groups, func(l *leavers) { l.due++ })
-	return func() {
-		r.changeLeavers(groups, func(l *leavers) { *l = leavers{l.all - 1, l.due - 1, max(0, l.gone-1)} })
-	}
-}
-
-func (r *routes) changeLeavers(groups []hub.Topic, change func(*leavers)) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.leaving == nil {
-		r.leaving = map[hub.Topic]leavers{}
-	}
-	for _, topic := range groups {
-		l := r.leaving[topic]
-		change(&l)
-		if r.leaving[topic] = l; l.all == 0 {
-			delete(r.leaving, topic)
-		}
-		r.reconsider(topic)
 	}
 }
 

@@ -1,19 +1,20 @@
 package cluster
 
 import (
+	"io"
 	"testing"
 
 	"github.com/pubsub/pubsub/hub"
+	"github.com/pubsub/pubsub/internal/wire"
 )
 
 // The moment at which both are on their way out is too short to meet from outside.
 func TestAStoppingNodeIsPreferredToAMemberThatIsUnsubscribing(t *testing.T) {
 	topic := hub.Topic{Name: "jobs", Group: "workers"}
 	var stopping, unsubscribing routes
-	stopping.announce(topic, 1)
+	stopping.announce(topic, 1, 0)
 	stopping.setStopping()
-	unsubscribing.announce(topic, 1)
-	unsubscribing.leave([]hub.Topic{topic}, func() {})
+	unsubscribing.announce(topic, 1, 1)
 
 	wanted := new(peer)
 	group := interest{holders: []holder{
@@ -36,18 +37,26 @@ func TestANodeIsRankedByWhoStaysAtEveryStepOfAnUnsubscribe(t *testing.T) {
 			t.Errorf("%s: got %+v, want %+v", when, got, s)
 		}
 	}
-	r.announce(topic, 2)
-	done := r.leave([]hub.Topic{topic}, func() { want("one of two is leaving", standing{2, rankReady, 1}) })
-	r.announce(topic, 1)
-	want("it has gone", standing{1, rankReady, 1})
-	done()
-	want("it is done", standing{1, rankReady, 1})
-
-	r.announce(topic, 2)
-	done = r.leave([]hub.Topic{topic}, func() { r.announce(topic, 1) })
-	want("the other hung up meanwhile", standing{1, rankLeaving, 1})
-	r.announce(topic, 0)
-	done()
-	r.announce(topic, 1)
-	want("a new one has come", standing{1, rankReady, 1})
+	h := hub.New(hub.Options{Observe: r.announce})
+	join := func() *hub.Subscriber {
+		s := h.NewSubscriber(wire.Events{})
+		if err := s.Subscribe(topic); err != nil {
+			t.Fatal(err)
+		}
+		return s
+	}
+	staying := join()
+	for name, leave := range map[string]func(*hub.Subscriber){
+		"unsubscribed": func(s *hub.Subscriber) { s.Unsubscribe(topic.Kind, topic.Name) },
+		"hung up":      func(s *hub.Subscriber) { s.Close(io.EOF) },
+	} {
+		s := join()
+		s.MarkLeaving(topic.Kind, topic.Name)
+		want("one of two is leaving", standing{2, rankReady, 1})
+		leave(s)
+		want("it has "+name, standing{1, rankReady, 1})
+	}
+	join().MarkLeaving(topic.Kind, topic.Name)
+	staying.Close(io.EOF)
+	want("the other has hung up", standing{1, rankLeaving, 1})
 }

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-
-	"github.com/pubsub/pubsub/hub"
 )
 
 var errLeaseExpired = errors.New("this node's lease has run out")
@@ -124,24 +122,20 @@ func (t *Term) callAll(ctx context.Context, kind recordKind) error {
 	return t.Check()
 }
 
-// Withdraw steers groups' messages away from one local member of each, and returns
-// once those already on their way have arrived. The members can then unsubscribe
-// and lose nothing, after which the caller calls done.
-func (t *Term) Withdraw(groups []hub.Topic) (done func()) {
-	return t.node.routes.leave(groups, t.awaitFlights)
-}
-
-// HandOver is Withdraw for every group, and for good: from now on this node gets a
-// group's messages only if no other has a member that is staying.
-func (t *Term) HandOver() {
-	if t.node.routes.setStopping() {
-		t.awaitFlights()
+// AwaitFlights returns once every node knows which of groups' members here are marked
+// as leaving, and the messages already on their way have arrived. Those members can
+// then unsubscribe and lose nothing.
+func (t *Term) AwaitFlights() {
+	if t.Sync(t.ctx) == nil {
+		t.node.flights.wait()
 	}
 }
 
-func (t *Term) awaitFlights() {
-	if t.Sync(t.ctx) == nil {
-		t.node.flights.wait()
+// HandOver passes over every member here, and for good: from now on this node gets a
+// group's messages only if no other has a member that is staying.
+func (t *Term) HandOver() {
+	if t.node.routes.setStopping() {
+		t.AwaitFlights()
 	}
 }
 

@@ -2,7 +2,6 @@ package broker
 
 import (
 	"context"
-	"slices"
 	"sync"
 
 	"github.com/pubsub/pubsub/hub"
@@ -87,13 +86,17 @@ func (b *Broker) shareDurables(ctx context.Context) error {
 }
 
 // withdraw prepares subscriptions for their end, so that no message is on its way to
-// a group's member here when it goes. The caller calls done once they have gone.
-func withdraw(term *cluster.Term, topics []hub.Topic) (done func()) {
-	groups := slices.DeleteFunc(topics, func(topic hub.Topic) bool { return topic.Group == "" })
-	if len(groups) == 0 {
-		return func() {}
+// a group's member here when it goes.
+func (s *Subscriber) withdraw(kind hub.Kind, topics ...hub.Topic) {
+	marked := false
+	for _, topic := range topics {
+		if topic.Kind == kind && s.live.MarkLeaving(kind, topic.Name) {
+			marked = true
+		}
 	}
-	return term.Withdraw(groups)
+	if marked {
+		s.term.AwaitFlights()
+	}
 }
 
 // handOver moves the work of this node's group members to other nodes' for good.

@@ -3,7 +3,6 @@ package broker
 import (
 	"context"
 	"io"
-	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -103,7 +102,7 @@ func (s *Subscriber) Unsubscribe(kind hub.Kind, name string) *Error {
 		return err
 	}
 	if s.term != nil {
-		defer withdraw(s.term, []hub.Topic{{Kind: kind, Name: name, Group: s.live.Group(kind, name)}})()
+		s.withdraw(kind, hub.Topic{Kind: kind, Name: name})
 	}
 	defer s.change()()
 	s.live.Unsubscribe(kind, name)
@@ -113,7 +112,7 @@ func (s *Subscriber) Unsubscribe(kind hub.Kind, name string) *Error {
 // UnsubscribeAll removes and confirms each subscription of one kind.
 func (s *Subscriber) UnsubscribeAll(kind hub.Kind) {
 	if s.term != nil {
-		defer withdraw(s.term, slices.DeleteFunc(s.live.Topics(), func(t hub.Topic) bool { return t.Kind != kind }))()
+		s.withdraw(kind, s.live.Topics()...)
 	}
 	defer s.change()()
 	s.live.UnsubscribeAll(kind)
